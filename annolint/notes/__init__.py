@@ -1,0 +1,1 @@
+"""What the text of a note says. Standard library only: probes import it inside user runs."""

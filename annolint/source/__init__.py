@@ -1,0 +1,1 @@
+"""Bytes to one document of statements, scopes and attached notes. The only user of libcst."""

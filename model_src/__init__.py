@@ -1,0 +1,1 @@
+"""Runnable, fully annotated models."""
