@@ -1,0 +1,1 @@
+"""DeepSeek-V3. Start reading at modeling.py."""
