@@ -1,0 +1,206 @@
+"""Finds whatever is written like a shape. Whether it is meant as one is decided from its context."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from annolint.notes.axes import Look, read_axis
+from annolint.notes.model import Shape, Span
+from annolint.notes.writing import has_han
+
+MAX_RANK = 12
+MAX_SHAPE_LENGTH = 300
+ARROW = r"(?:[-=—–]{1,4} ?>{1,2}|[→⇒⟶⟹➔➜↦])"
+
+
+class Form(enum.Enum):
+    BRACKETS = enum.auto()
+    LONE = enum.auto()
+    """One axis in brackets with no comma, as any aside is written: `(steps)`."""
+    SUBSCRIPT = enum.auto()
+    """Brackets that touch a name, as a call's or an index's do: `x[B, T]`."""
+    BARE = enum.auto()
+    """`B, T, C` or `b t c`."""
+    CROSSED = enum.auto()
+    """`B x T x C`, with no brackets."""
+
+
+class Candidate(NamedTuple):
+    shape: Shape
+    looks: tuple[Look, ...]
+    form: Form
+    start: int
+    end: int
+    """The extent in the text, which takes in a `torch.Size(…)` around the shape."""
+    is_size_object: bool = False
+
+
+_BRACKET = re.compile(r"[()\[\]]")
+_COMMA = re.compile(r"[,、]")
+_CROSS = re.compile(r" +[xX] +| *[×✕] *")
+_TIGHT_CROSS = re.compile(r"(?<![\w.])(?:[A-Z0-9]{1,5}(?:x[A-Z0-9]{1,5})+|[a-w](?:x[a-w]){2,})\b")
+_SIZE_OBJECT = re.compile(r"(?:torch\.)?Size\($")
+_FACTOR = r"(?:[A-Za-z0-9_][A-Za-z0-9_.']{0,40}|\([\w */+.'-]{1,40}\)|\.\.\.)"
+_ITEM = rf"(?:-1|{_FACTOR}(?: ?(?://|[*/+-]) ?{_FACTOR}){{0,5}})"
+_BARE = re.compile(
+    rf"(?<![A-Za-z0-9_.'*/+-]){_ITEM}"
+    rf"(?:(?:(?: ?, *{_ITEM})(?: [x×] {_ITEM})?)+|(?:(?: +[xX] +| *[×✕] *){_ITEM})+)"
+)
+_SPACED = re.compile(
+    r"(?<![\w.'])(?:[A-Za-z1]|\(\w+(?: \w+)+\))(?: (?:[A-Za-z1]|\(\w+(?: \w+)+\)))+(?![\w.'])"
+)
+_SPACED_ITEM = re.compile(r"\([^)]*\)|\S+")
+
+
+def find_candidates(text: str) -> list[Candidate]:
+    """In order and without overlap. `text` has been through `narrow`."""
+    found: list[Candidate] = []
+    position = 0
+    for start, end in _groups(text):
+        if start < position:
+            continue
+        candidate = _bracketed(text, start, end)
+        if candidate is not None and not _is_factor(text, candidate):
+            found += _unbracketed(text, position, candidate.start)
+            found.append(candidate)
+            position = candidate.end
+        elif _touches_name(text, start) and not _is_size_object(text, start + 1):
+            found += _unbracketed(text, position, start)
+            position = end
+    return found + _unbracketed(text, position, len(text))
+
+
+def _groups(text: str) -> list[tuple[int, int]]:
+    """Every pair of brackets, outer ones first; `[0, n)` is a pair too."""
+    opened: list[int] = []
+    groups = []
+    for bracket in _BRACKET.finditer(text):
+        if bracket[0] in "([":
+            opened.append(bracket.start())
+        elif opened:
+            groups.append((opened.pop(), bracket.end()))
+    return sorted(groups)
+
+
+def _touches_name(text: str, start: int) -> bool:
+    before = text[start - 1 : start]
+    return before.isascii() and (before.isalnum() or before == "_")
+
+
+def _is_size_object(text: str, start: int) -> re.Match[str] | None:
+    return _SIZE_OBJECT.search(text, max(0, start - 11), start)
+
+
+def _is_factor(text: str, candidate: Candidate) -> bool:
+    """Whether brackets only group one axis of a bare list: `B x N x (H*W)`, `b (h w) c`."""
+    if candidate.form is not Form.LONE or text[candidate.start] != "(":
+        return candidate.form is Form.BARE
+    before = text[max(0, candidate.start - 3) : candidate.start].rstrip()
+    after = text[candidate.end : candidate.end + 3].lstrip()
+    return before.endswith((" x", "×", ",", "*", "/")) or after.startswith(("x ", "×", "*", "/"))
+
+
+def _bracketed(text: str, start: int, end: int) -> Candidate | None:
+    if end - start > MAX_SHAPE_LENGTH or text[start] + text[end - 1] not in ("()", "[]"):
+        return None
+    inner = Span(start + 1, end - 1)
+    pieces = _split(text, inner, _COMMA)
+    form = Form.BRACKETS
+    if len(pieces) > 1 and not text[slice(*pieces[-1])]:
+        pieces.pop()
+    elif len(pieces) == 1 and not text[slice(*pieces[0])]:
+        pieces, form = [], Form.LONE
+    elif len(pieces) == 1:
+        pieces = _split_without_commas(text, pieces[0])
+        if len(pieces) == 1:
+            form = Form.LONE
+        elif text[start] == "(" and _is_grouped_axis(text, start, end):
+            form = Form.BARE
+    if _touches_name(text, start):
+        form = Form.SUBSCRIPT
+    candidate = _candidate(text, Span(start, end), pieces, form)
+    size_object = _is_size_object(text, start)
+    if candidate and size_object and text[end : end + 1] == ")":
+        return candidate._replace(
+            start=size_object.start(), end=end + 1, form=Form.BRACKETS, is_size_object=True
+        )
+    if form is Form.SUBSCRIPT and (len(pieces) < 2 and not text.endswith("shape", 0, start)):
+        return None
+    return candidate
+
+
+def _is_grouped_axis(text: str, start: int, end: int) -> bool:
+    before, after = text[max(0, start - 4) : start], text[end : end + 4]
+    return bool(re.search(r"(?:^|[ >])[A-Za-z] $", before) or re.match(r" [A-Za-z](?: |$)", after))
+
+
+def _split_without_commas(text: str, span: Span) -> list[Span]:
+    if _TIGHT_CROSS.fullmatch(text, *span):
+        return _split(text, span, re.compile("x"))
+    crossed = _split(text, span, _CROSS)
+    if len(crossed) == 1 and _SPACED.fullmatch(text, *span):
+        return [Span(*item.span()) for item in _SPACED_ITEM.finditer(text, *span)]
+    return crossed
+
+
+def _split(text: str, span: Span, separator: re.Pattern[str]) -> list[Span]:
+    """The pieces between the separators that stand outside brackets, less their padding."""
+    pieces = []
+    start = span.start
+    for match in separator.finditer(text, *span):
+        piece = text[start : match.start()]
+        if piece.count("(") + piece.count("[") == piece.count(")") + piece.count("]"):
+            pieces.append(_stripped(text, start, match.start()))
+            start = match.end()
+    return [*pieces, _stripped(text, start, span.end)]
+
+
+def _stripped(text: str, start: int, end: int) -> Span:
+    piece = text[start:end]
+    start += len(piece) - len(piece.lstrip())
+    return Span(start, start + len(piece.strip()))
+
+
+def _candidate(text: str, span: Span, pieces: list[Span], form: Form) -> Candidate | None:
+    if len(pieces) > MAX_RANK:
+        return None
+    dims, looks = [], []
+    for piece in pieces:
+        axis = read_axis(text[slice(*piece)])
+        if axis is None:
+            return None
+        dims.append(axis[0])
+        looks.append(axis[1])
+    return Candidate(Shape(tuple(dims), span, tuple(pieces)), tuple(looks), form, *span)
+
+
+def _unbracketed(text: str, start: int, end: int) -> list[Candidate]:
+    if end - start < 3:
+        return []
+    found: list[Candidate] = []
+    for span, pieces, form in sorted(_lists(text, start, end), key=lambda listed: listed[0].start):
+        candidate = _candidate(text, span, pieces, form)
+        if candidate and not (found and found[-1].end > span.start):
+            found.append(candidate)
+    return found
+
+
+def _lists(text: str, start: int, end: int) -> Iterator[tuple[Span, list[Span], Form]]:
+    stretch = text[start:end]
+    if "," in stretch or " x " in stretch or " X " in stretch or "×" in stretch:
+        for match in _BARE.finditer(text, start, end):
+            span = Span(match.start(), match.start() + len(match[0].removesuffix(".")))
+            if match[0].endswith("..."):
+                span = Span(*match.span())
+            if span.end - span.start <= MAX_SHAPE_LENGTH and not has_han(match[0]):
+                is_listed = "," in match[0]
+                pieces = _split(text, span, _COMMA if is_listed else _CROSS)
+                yield span, pieces, Form.BARE if is_listed else Form.CROSSED
+    for pattern, form in ((_TIGHT_CROSS, Form.CROSSED), (_SPACED, Form.BARE)):
+        for match in pattern.finditer(text, start, end):
+            if len(match[0]) <= MAX_SHAPE_LENGTH and " x " not in match[0]:
+                span = Span(*match.span())
+                yield span, _split_without_commas(text, span), form

@@ -1,0 +1,42 @@
+"""How notes are typed: full-width punctuation, names from the code, commented-out code."""
+
+from __future__ import annotations
+
+import re
+
+NAME = r"[A-Za-z_][A-Za-z0-9_]*(?:\.[A-Za-z_][A-Za-z0-9_]*|\[-?[0-9]+\])*"
+"""A reference to a variable: `q`, `self.weight`, `out[0]`."""
+
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
+    "\u3000\u00a0\t【】−′’", "   []-''"
+)
+_CODE = re.compile(
+    r"\s*(?:(?:assert|import|del|raise|def|class|lambda) [\w.(]+(?:[ ,]*[-=!<>(\[.:#]|$| as | is )"
+    r"|from [\w.]+ import |>>>|type:|(?:print|logger\.\w+|logging\.\w+)\("
+    r"|(?:if|elif|while|for|with) [^\n]*(?:==|!=| in | as | is )[^\n]*:$"
+    r"|(?:return |[\w., \[\]:]{1,80}[-+*/@]?= ?)(?!torch\.Size)"
+    r"(?:[\w.]+\.\w+\(|[^#\n]{1,200}\s#\s))",
+    re.ASCII,
+)
+
+
+def narrow(text: str) -> str:
+    """The text with ASCII punctuation in place of full-width; every index stays the same."""
+    return text.translate(_NARROW) if not text.isascii() or "\t" in text else text
+
+
+def is_han(character: str) -> bool:
+    return "\u3400" <= character <= "\u9fff"
+
+
+def has_han(text: str) -> bool:
+    return not text.isascii() and any(map(is_han, text))
+
+
+def is_code(comment: str) -> bool:
+    """Whether a plain comment is a line of code that was switched off."""
+    return _CODE.match(comment[:300]) is not None
+
+
+def words(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
