@@ -37,11 +37,14 @@ def load_model(
         with torch.device("meta"):
             model = find_model(name).build(config)
         _check_weights(model, weights)
-    except (OSError, SafetensorError, ModelError) as error:
+    except (OSError, ModelError) as error:
         raise ModelError(f"cannot load {folder}: {error}") from error
     # Each tensor takes the dtype its module asks for: routing biases stay float32.
     wanted = model.to(dtype).state_dict()
-    weights = {key: value.to(device, wanted[key].dtype) for key, value in weights.items()}
+    # A copy, as safetensors maps the file and the folder may be overwritten later.
+    weights = {
+        key: value.to(device, wanted[key].dtype, copy=True) for key, value in weights.items()
+    }
     model.load_state_dict(weights, assign=True)
     return name, model.eval()
 
@@ -79,7 +82,13 @@ def _read_weights(folder: Path) -> Weights:
     files = sorted(folder.glob("model.safetensors")) or sorted(folder.glob("model-*.safetensors"))
     if not files:
         raise ModelError("there is no model.safetensors, whole or in shards")
-    return {key: value for file in files for key, value in load_file(file).items()}
+    weights: Weights = {}
+    for file in files:
+        try:
+            weights |= load_file(file)
+        except SafetensorError as error:
+            raise ModelError(f"{file.name} is damaged: {error}") from error
+    return weights
 
 
 def _check_weights(model: nn.Module, weights: Weights) -> None:

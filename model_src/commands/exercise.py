@@ -5,6 +5,7 @@ import argparse
 import torch
 
 from model_src.commands import options
+from model_src.errors import ModelError
 from model_src.layers.causal_lm import CausalLM
 from model_src.layers.generation import generate
 from model_src.registry import find_model
@@ -39,6 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.device.startswith("meta"):
+        raise ModelError("sampling needs real values; on meta, use the forward command")
     torch.manual_seed(0)
     find_model(args.model).exercise(args.device)
     print(f"{args.model}: every code path ran on {args.device}")

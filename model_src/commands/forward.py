@@ -12,6 +12,7 @@ from model_src.registry import find_model
 
 # Above this many parameters, random weights are not worth their memory.
 META_ONLY = 10_000_000_000
+MAX_TOKENS = 16_384
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.batch * args.length > MAX_TOKENS:
+        raise ModelError(f"--batch times --length can be at most {MAX_TOKENS:,}")
     torch.manual_seed(0)
     model = _saved_model(args) if args.checkpoint else _random_model(args)
     device = next(model.parameters()).device
