@@ -1,0 +1,79 @@
+"""When an everyday word such as 值 stands for a term: in a definition, or beside a cue."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+from annolint.glossary.text import is_han, is_latin
+from annolint.notes.model import Span
+
+# The patterns see only this many characters on each side, which keeps a long comment linear.
+_REACH = 60
+_CONJUNCTIONS = ("和", "与", "及", "或")
+# Compounds that end in 值 or 键 are countless, so we list what may precede the word instead.
+_LEAD_INS = (
+    *_CONJUNCTIONS,
+    *("的", "把", "将", "对", "是", "即", "个", "给", "用", "从", "由"),
+    *("计算", "得到", "生成", "拼接", "缓存", "旋转", "投影", "投影出", "投影为", "投影成"),
+    *("乘以", "拆出", "拆成", "分为", "取出", "算出", "归一化", "其中", "作为", "加权", "更新"),
+)
+_SEPARATOR = r"[,、/和与]"
+_NAMES = rf"[a-z_]+(?:(?:{_SEPARATOR}| )[a-z_]+)*"
+_DEFINED_AS = r"(?:\([^()]*\)|\[[^\[\]]*\])?(?:[:=(→]|[-—]+>?|是|即|表示|代表|指)"
+
+
+def is_cued(folded: str, span: Span, cues: Collection[str], short_words: Collection[str]) -> bool:
+    """Whether a cue shows the word at `span` to be its term; `short_words` are those of all terms."""
+    before = folded[max(span.start - _REACH, 0) : span.start].rpartition("\n")[2]
+    after = folded[span.end : span.end + _REACH].partition("\n")[0]
+    if not any(cue in before or cue in after for cue in cues):
+        return False
+    short = "|".join(map(re.escape, short_words))
+    if _cue_follows(after, cues):
+        return _starts_word(before, short)
+    return _ends_word(after) and (_is_defined(before, cues, short) or _cue_leads(before, cues))
+
+
+def _cue_follows(after: str, cues: Collection[str]) -> bool:
+    """`查询q`, `查询(q)` or `查询: q`."""
+    match = re.match(r"([:(]?)([a-z0-9_]+)(?![a-z0-9_]|[-+][a-z0-9])", after)
+    if match is None or match[2] not in cues:
+        return False
+    return not match[1] or _ends_word(after[match.end() :])
+
+
+def _starts_word(before: str, short: str) -> bool:
+    if is_latin(before[-1:]):
+        # `loss 值` is one phrase, but `键 k 值 v` is a list.
+        return re.search(rf"(?:{short})[a-z_]+$", before) is not None
+    return not is_han(before[-1:]) or before.endswith(_LEAD_INS)
+
+
+def _ends_word(after: str) -> bool:
+    if is_latin(after[:1]):
+        # `查询 embedding` is one phrase, but a new definition or a shape may follow.
+        return re.match(r"[a-z_.]+[:=]|shape", after) is not None
+    if after.startswith("-"):
+        return not is_han(after[1:2])
+    return not is_han(after[:1]) or after.startswith(_CONJUNCTIONS)
+
+
+def _is_defined(before: str, cues: Collection[str], short: str) -> bool:
+    """`query: 查询`, or the same place in both lists of `q, k, v: 查询、键、值`."""
+    pattern = rf"(?<![a-z0-9_])({_NAMES}){_DEFINED_AS}((?:(?:{short}){_SEPARATOR})*)$"
+    match = re.search(pattern, before)
+    if match is None:
+        return False
+    names = re.findall("[a-z_]+", match[1])
+    place = len(re.findall(_SEPARATOR, match[2]))
+    return (place == 0 and names[-1] in cues) or (place < len(names) and names[place] in cues)
+
+
+def _cue_leads(before: str, cues: Collection[str]) -> bool:
+    """`query 查询`, but neither `按 k 键` nor `用 query 查询`."""
+    match = re.search(r"(?<![a-z0-9_.-])[a-z_]+$", before)
+    if match is None or match[0] not in cues:
+        return False
+    lead = before[: match.start()]
+    return not is_han(lead[-1:]) or lead.endswith((*_CONJUNCTIONS, "计算", "得到", "生成"))

@@ -1,0 +1,105 @@
+"""Finding phrases in text that has no word boundaries, however it is spaced or typed."""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain
+
+from annolint.notes.model import Span
+
+_NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | dict.fromkeys(
+    map(ord, "\t\u00a0\u3000"), ord(" ")
+)
+_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_FOLD = _LOWER | {wide: _LOWER.get(code, code) for wide, code in _NARROW.items()}
+_WORD_CHARACTERS = frozenset(string.ascii_letters + string.digits + "_")
+# Every space but a single one between two Latin words.
+_NEEDLESS_SPACE = re.compile(r"(?<![a-z0-9]) +| +(?![a-z0-9])")
+_VERBATIM = re.compile(r"`[^`\n]*`|://[^\s，。；）]*")
+
+
+def is_han(character: str) -> bool:
+    # A character class this wide takes a millisecond to compile.
+    return "\u3400" <= character <= "\u9fff"
+
+
+def has_han(text: str) -> bool:
+    return not text.isascii() and any(map(is_han, text))
+
+
+def is_latin(character: str) -> bool:
+    return character in _WORD_CHARACTERS
+
+
+def narrow(text: str) -> str:
+    """Full-width letters, punctuation and spaces as ASCII; the length stays."""
+    return text.translate(_NARROW)
+
+
+def fold(phrase: str) -> str:
+    """The form in which phrases are compared."""
+    folded = phrase.translate(_FOLD)
+    return _NEEDLESS_SPACE.sub("", folded) if " " in folded else folded
+
+
+class Haystack:
+    """A text to search. Phrases come folded, and spans index `folded` until `locate` maps them."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.folded = fold(text)
+
+    def find(self, phrase: str) -> Iterator[Span]:
+        """Where the phrase stands as prose: not in an identifier, backticks or a URL."""
+        for span in self._occurrences(phrase):
+            if self._is_prose(span):
+                yield span
+
+    def is_within(self, span: Span, phrases: Iterable[str]) -> bool:
+        """Whether the span is all or part of one of the phrases."""
+        return any(
+            self.folded.find(phrase, max(span.end - len(phrase), 0), span.start + len(phrase)) >= 0
+            for phrase in phrases
+        )
+
+    def has_any(self, words: Iterable[str]) -> bool:
+        return any(any(self._occurrences(word)) for word in words)
+
+    def locate(self, span: Span) -> Span:
+        return Span(self._origins[span.start], self._origins[span.end - 1] + 1)
+
+    def _occurrences(self, phrase: str) -> Iterator[Span]:
+        folded = self.folded
+        start = folded.find(phrase)
+        while start >= 0:
+            end = start + len(phrase)
+            joins_left = is_latin(phrase[0]) and is_latin(folded[start - 1 : start])
+            joins_right = is_latin(phrase[-1]) and is_latin(folded[end : end + 1])
+            if not (joins_left or joins_right):
+                yield Span(start, end)
+            start = folded.find(phrase, start + 1)
+
+    def _is_prose(self, span: Span) -> bool:
+        start, end = self.locate(span)
+        before, after = self.text[max(start - 2, 0) : start], self.text[end : end + 2]
+        is_attribute = before[1:] == "." and (before[0].isalpha() or before[0] in "_)]")
+        has_attribute = is_latin(self.text[end - 1]) and after[:1] == "." and is_latin(after[1:])
+        is_snake_case = before.endswith("_") or after.startswith("_")
+        return not (is_attribute or has_attribute or is_snake_case or start in self._verbatim)
+
+    @cached_property
+    def _origins(self) -> list[int]:
+        gaps = _NEEDLESS_SPACE.finditer(self.text.translate(_FOLD))
+        dropped = _covered(gaps)
+        return [index for index in range(len(self.text)) if index not in dropped]
+
+    @cached_property
+    def _verbatim(self) -> set[int]:
+        return _covered(_VERBATIM.finditer(self.text))
+
+
+def _covered(matches: Iterable[re.Match[str]]) -> set[int]:
+    return set(chain.from_iterable(range(*match.span()) for match in matches))
