@@ -2,106 +2,112 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from annolint.errors import AnnolintError
-from annolint.glossary.text import has_han
+from annolint.glossary.text import has_han, narrow
+from annolint.settings import read_toml
+from annolint.suggestions import did_you_mean
 
 FORMAT_VERSION = 1
+_TERM_FORM = 'write each term as a table: [terms."its English name"]'
 
 
-def _is_text(value: object) -> bool:
+def _line(value: object) -> str:
     # Fixes write these into comments, where a line break would turn the rest into code.
-    return (
-        isinstance(value, str) and bool(value.strip()) and value.replace("\u3000", "").isprintable()
-    )
+    if (
+        isinstance(value, str)
+        and value.strip()
+        and (value.isprintable() or narrow(value).isprintable())
+    ):
+        return value.strip()
+    raise ValueError("one line of text")
 
 
-def _is_list(value: object) -> bool:
-    return isinstance(value, list) and all(map(_is_text, value))
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("text")
+    return " ".join(value.split())
 
 
-def _is_table(value: object) -> bool:
-    return isinstance(value, dict) and all(map(_is_text, (*value, *value.values())))
+def _switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("true or false")
+    return value
 
 
-_Kind = tuple[Callable[[object], bool], str]
-_TEXT: _Kind = (_is_text, "one line of text")
-_LIST: _Kind = (_is_list, 'a list of one-line texts, such as ["甲", "乙"]')
-_SWITCH: _Kind = (lambda value: isinstance(value, bool), "true or false")
-_KINDS: dict[str, _Kind] = {
-    "zh": _TEXT,
-    "abbreviation": _TEXT,
-    "definition": (lambda value: isinstance(value, str), "text"),
-    "introduce": _SWITCH,
-    "enabled": _SWITCH,
-    "rewrites": (_is_table, 'a table of one-line texts, such as { "错" = "对" }'),
-    **dict.fromkeys(
-        ("aliases", "variants", "ambiguous", "short", "cues", "exceptions", "unless"), _LIST
-    ),
+def _lines(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list):
+        raise ValueError('a list, such as ["甲", "乙"]')
+    try:
+        return tuple(map(_line, value))
+    except ValueError:
+        raise ValueError("a list with one line of text in each item") from None
+
+
+def _chinese_lines(value: object) -> tuple[str, ...]:
+    lines = _lines(value)
+    if not all(map(has_han, lines)):
+        raise ValueError("forms that contain Chinese (English terms always pass)")
+    return lines
+
+
+def _rewrites(value: object) -> tuple[tuple[str, str], ...]:
+    if not isinstance(value, dict):
+        raise ValueError('a table, such as { "错" = "对" }')
+    return tuple(zip(_chinese_lines(list(value)), map(_line, value.values()), strict=True))
+
+
+_READERS: dict[str, Callable[[object], object]] = {
+    "zh": _line,
+    "definition": _text,
+    "abbreviation": _line,
+    "introduce": _switch,
+    "aliases": _lines,
+    "variants": _chinese_lines,
+    "rewrites": _rewrites,
+    "ambiguous": _chinese_lines,
+    "short": _chinese_lines,
+    "cues": _lines,
+    "exceptions": _lines,
+    "unless": _lines,
+    "enabled": _switch,
 }
 
 
-def glossary_error(path: Path, problem: str, term: str | None = None) -> AnnolintError:
-    place = f'{path}: term "{term}"' if term is not None else path
-    return AnnolintError(f"glossary {place}: {problem}")
+def term_error(path: Path, name: str, problem: str) -> AnnolintError:
+    return AnnolintError(f"{path}: glossary term `{name}`: {problem}")
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    from difflib import get_close_matches
-
-    return "".join(f'; did you mean "{near}"?' for near in get_close_matches(word, choices, n=1))
-
-
-def read_entries(path: Path, data: bytes) -> dict[str, dict[str, Any]]:
-    """The file's tables by English name, with known keys of the right types."""
-    table = _parse(path, data)
+def read_entries(path: Path) -> dict[str, dict[str, Any]]:
+    """The keys that the file gives for each English name, as `Term` holds them."""
+    table = read_toml(path)
     version = table.pop("version", FORMAT_VERSION)
     if type(version) is not int or version < 1:
-        raise glossary_error(path, f"version must be a whole number such as {FORMAT_VERSION}")
+        raise AnnolintError(f"{path}: the glossary's `version` must be a number, such as 1")
     if version > FORMAT_VERSION:
-        raise glossary_error(path, f"format version {version} needs a newer annolint")
+        raise AnnolintError(f"{path}: glossary version {version} needs a newer annolint")
     entries = table.pop("terms", {})
     for key in table:
-        hint = did_you_mean(key, ("version", "terms")) or '; a term starts with [terms."its name"]'
-        raise glossary_error(path, f'unknown key "{key}"{hint}')
+        hint = did_you_mean(key, ("version", "terms"))
+        raise AnnolintError(f"{path}: unknown glossary key `{key}` ({_TERM_FORM}){hint}")
     if not isinstance(entries, dict):
-        raise glossary_error(path, 'write each term as a table: [terms."its English name"]')
-    for name, entry in entries.items():
-        if problem := _find_problem(name, entry):
-            raise glossary_error(path, problem, name)
-    return entries
+        raise AnnolintError(f"{path}: in a glossary, {_TERM_FORM}")
+    return {name: _read_entry(path, name, entry) for name, entry in entries.items()}
 
 
-def _parse(path: Path, data: bytes) -> dict[str, Any]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-
-    try:
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise glossary_error(path, "not UTF-8; save the file as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise glossary_error(path, f"not valid TOML: {error}") from None
-
-
-def _find_problem(name: str, entry: object) -> str | None:
-    if not _is_text(name) or not isinstance(entry, dict):
-        return 'write each term as a table: [terms."its English name"]'
+def _read_entry(path: Path, name: str, entry: object) -> dict[str, Any]:
+    if not (name.strip() and name.isprintable() and isinstance(entry, dict)):
+        raise term_error(path, name, _TERM_FORM)
+    values = {}
     for key, value in entry.items():
-        if key not in _KINDS:
-            hint = did_you_mean(key, _KINDS) or f"; the keys are {', '.join(_KINDS)}"
-            return f'unknown key "{key}"{hint}'
-        is_valid, expected = _KINDS[key]
-        if not is_valid(value):
-            return f"{key} must be {expected}"
-        if key in ("variants", "rewrites", "ambiguous", "short"):
-            for form in value:
-                if not has_han(form):
-                    return f'{key}: "{form}" has no Chinese character, and English always passes'
-    return None
+        if key not in _READERS:
+            hint = did_you_mean(key, _READERS) or f"; the keys are {', '.join(_READERS)}"
+            raise term_error(path, name, f"unknown key `{key}`{hint}")
+        try:
+            values[key] = _READERS[key](value)
+        except ValueError as expected:
+            raise term_error(path, name, f"`{key}` must be {expected}, not {value!r}") from None
+    return values

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import string
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
@@ -13,9 +12,8 @@ from annolint.notes.model import Span
 _NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | dict.fromkeys(
     map(ord, "\t\u00a0\u3000"), ord(" ")
 )
-_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 _FOLD = _LOWER | {wide: _LOWER.get(code, code) for wide, code in _NARROW.items()}
-_WORD_CHARACTERS = frozenset(string.ascii_letters + string.digits + "_")
 # Every space but a single one between two Latin words.
 _NEEDLESS_SPACE = re.compile(r"(?<![a-z0-9]) +| +(?![a-z0-9])")
 _VERBATIM = re.compile(r"`[^`\n]*`|://[^\s，。；）]*")
@@ -31,7 +29,7 @@ def has_han(text: str) -> bool:
 
 
 def is_latin(character: str) -> bool:
-    return character in _WORD_CHARACTERS
+    return character == "_" or (character.isascii() and character.isalnum())
 
 
 def narrow(text: str) -> str:
