@@ -37,7 +37,8 @@ def load_model(
         with torch.device("meta"):
             model = find_model(name).build(config)
         _check_weights(model, weights)
-    except (OSError, ModelError) as error:
+    # RuntimeError: sizes whose product overflows.
+    except (OSError, RuntimeError, ModelError) as error:
         raise ModelError(f"cannot load {folder}: {error}") from error
     # Each tensor takes the dtype its module asks for: routing biases stay float32.
     wanted = model.to(dtype).state_dict()

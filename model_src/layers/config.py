@@ -1,7 +1,6 @@
 """The base of every model's settings."""
 
 import dataclasses
-import math
 import typing
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -15,7 +14,7 @@ class ModelConfig:
     """Flat, immutable settings that round-trip through JSON.
 
     A field is a bool, int, float, str, Literal, a tuple of one of those, or optional.
-    Numbers are never negative, and integers are zero only if listed in `may_be_zero`.
+    Numbers lie in [0, 2**31), and integers are zero only if listed in `may_be_zero`.
     """
 
     may_be_zero: ClassVar[tuple[str, ...]] = ()
@@ -28,7 +27,7 @@ class ModelConfig:
             hint = hints[name]
             if not _fits(value, hint):
                 kind = hint.__name__ if isinstance(hint, type) else hint
-                raise ModelError(f"{name} must be {kind}, and not negative; got {value!r}")
+                raise ModelError(f"{name} must be {kind}, numbers in [0, 2**31); got {value!r}")
             if hint is int and value == 0 and name not in self.may_be_zero:
                 raise ModelError(f"{name} must be at least 1")
 
@@ -63,5 +62,5 @@ def _fits(value: Any, hint: Any) -> bool:
     if origin is not None:
         return any(_fits(value, option) for option in arguments)
     if hint in (int, float):
-        return type(value) in (int, hint) and 0 <= value < math.inf
+        return type(value) in (int, hint) and 0 <= value < 2**31
     return isinstance(value, hint)

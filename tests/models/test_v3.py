@@ -196,6 +196,8 @@ def test_configs_round_trip_through_json(config):
         ("hidden_size", "64"),
         ("hidden_size", True),
         ("rms_norm_eps", float("nan")),
+        ("vocab_size", 10**30),
+        ("num_hidden_layers", 10**9),
         ("n_group", 7),
         ("topk_group", 9),
         ("num_experts_per_tok", 129),
