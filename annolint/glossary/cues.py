@@ -18,6 +18,8 @@ _LEAD_INS = (
     *("计算", "得到", "生成", "拼接", "缓存", "旋转", "投影", "投影出", "投影为", "投影成"),
     *("乘以", "拆出", "拆成", "分为", "取出", "算出", "归一化", "其中", "作为", "加权", "更新"),
 )
+# `查询(q)向量` is one phrase, which a fix would leave with two heads.
+_HEAD_NOUNS = ("向量", "矩阵", "张量", "投影层", "序列")
 _SEPARATOR = r"[,、/和与]"
 _NAMES = rf"[a-z_]+(?:(?:{_SEPARATOR}| )[a-z_]+)*"
 _DEFINED_AS = r"(?:\([^()]*\)|\[[^\[\]]*\])?(?:[:=(→]|[-—]+>?|是|即|表示|代表|指)"
@@ -40,7 +42,8 @@ def _cue_follows(after: str, cues: Collection[str]) -> bool:
     match = re.match(r"([:(]?)([a-z0-9_]+)(?![a-z0-9_]|[-+][a-z0-9])", after)
     if match is None or match[2] not in cues:
         return False
-    return not match[1] or _ends_word(after[match.end() :])
+    rest = after[match.end() :]
+    return not rest.lstrip(")").startswith(_HEAD_NOUNS) and (not match[1] or _ends_word(rest))
 
 
 def _starts_word(before: str, short: str) -> bool:

@@ -116,7 +116,6 @@ class Glossary:
         for term in self.terms:
             spellings = {fold(name) for name in term.full_names}
             spellings |= {name.replace("-", " ") for name in spellings}
-            spellings |= {f"{name}s" for name in spellings if name.isascii()}
             names += [(name, term, None) for name in sorted(spellings)]
             if term.abbreviation:
                 names.append((fold(term.abbreviation), term, narrow(term.abbreviation)))
@@ -146,8 +145,8 @@ def _longest(found: list[_Found]) -> tuple[_Found, ...]:
 
 
 def _describe(text: str, span: Span, term: Term, right: str | None) -> WrongTerm:
-    if right is None:
-        return WrongTerm(span, term, term.zh, None, span)
+    if right is None or _is_gloss(text, span, right):
+        return WrongTerm(span, term, right or term.zh, None, span)
     start, end = span
     before, after = text[max(start - 2, 0) : start][::-1], text[end : end + 2]
     drop_left, pad_left = _respace(before, text[start], right[0])
@@ -156,12 +155,21 @@ def _describe(text: str, span: Span, term: Term, right: str | None) -> WrongTerm
     return WrongTerm(span, term, right, pad_left + right + pad_right, fix_span)
 
 
+def _is_gloss(text: str, span: Span, right: str) -> bool:
+    """`键值缓存（即 KV 缓存）`, where a fix would explain a word by itself."""
+    reach = len(right) + 8
+    before = fold(text[max(span.start - reach, 0) : span.start])
+    after = fold(text[span.end : span.end + reach])
+    name = fold(right)
+    return f"{name}(" in before or (after.startswith("(") and f"{name})" in after)
+
+
 def _respace(outward: str, old_edge: str, new_edge: str) -> tuple[int, str]:
     """How many spaces to drop on one side of a fix, and what to add.
 
-    `更新 KV 缓存` needs its first space no longer, and `变压器block` needs a new one.
+    `更新 KV 缓存` needs its first space no longer, and `变压器模型` needs a new one.
     """
     if is_latin(new_edge):
-        return 0, " " if is_latin(outward[:1]) else ""
+        return 0, " " if is_latin(outward[:1]) or is_han(outward[:1]) else ""
     was_set_off = is_latin(narrow(old_edge)) and outward[:1] == " " and is_han(outward[1:])
     return int(was_set_off), ""

@@ -15,7 +15,7 @@ _NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | dict.fromkeys(
 _LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 _FOLD = _LOWER | {wide: _LOWER.get(code, code) for wide, code in _NARROW.items()}
 # Every space but a single one between two Latin words.
-_NEEDLESS_SPACE = re.compile(r"(?<![a-z0-9]) +| +(?![a-z0-9])")
+_NEEDLESS_SPACE = re.compile(r"(?<![a-z0-9 ]) +| +(?![a-z0-9])")
 _VERBATIM = re.compile(r"`[^`\n]*`|://[^\s，。；）]*")
 
 
