@@ -40,13 +40,13 @@ _FIELD_WORDS = words(
     y1 y2 ymax ymin z"""
 )
 _NOT_IN_AXES = words(
-    """a also an and any are as at be bool but by callable can default deprecated dict e.g eg etc
-    false float for from i.e ie if inf int is it list may no none not on only optional see should
+    """a also an and any are as at be bool but by callable can default deprecated dict e.g e.g. eg etc
+    false float for from i.e i.e. ie if inf int is it list may no none not on only optional see should
     str tensor that the this to todo true tuple use used we when which will with"""
 )
 _HAN_SIZE_ENDINGS = (*"数维度长宽高量批", "大小", "尺寸", "通道", "批次", "时间步", "序列", "数目")
 _HAN_PROSE = re.compile(
-    "[是为了在把将即如或和与见不可这若]|参数$|函数$|系数$|分数$|梯度$|[向张变]量$"
+    "[是为了在把将即如或和与见不可这若]|参数$|函数$|系数$|分数$|梯度$|[向张变]量$|[值差]$"
 )
 _SPACED_OPERATOR = re.compile(r" *(\*\*|//|[-+*/×·^%=]) *|(?<=\() +| +(?=\))")
 _BOUND = re.compile(r"(.+?) ?\((?:= ?([^()]+)|([0-9]+))\)")
@@ -87,7 +87,9 @@ def _look(dim: str) -> Look | None:
     expression = parse_expression(dim)
     if expression is not None:
         names = expression.names
-    elif _PHRASE.fullmatch(dim) or re.fullmatch(r"(?:[A-Za-z]'*)+", dim):
+    elif (_PHRASE.fullmatch(dim) and not re.match(r"[0-9]+ |\.", dim)) or re.fullmatch(
+        r"(?:[A-Za-z]'*)+", dim
+    ):
         names = (dim,)
     else:
         return None
@@ -110,7 +112,7 @@ def _name_look(name: str) -> Look | None:
         )
         return Look.SIZE if is_size else Look.NAME
     lowered = name.lower()
-    if len(name) > 1 and not _NOT_IN_AXES.isdisjoint(lowered.split()):
+    if len(name) > 1 and not _NOT_IN_AXES.isdisjoint(lowered.replace(". ", " ").split()):
         return None
     if name.startswith(("torch.", "np.", "nn.")):
         return None
@@ -120,12 +122,16 @@ def _name_look(name: str) -> Look | None:
     if not parts:
         return Look.NAME
     lowered_parts = [part.lower() for part in parts]
+    if lowered_parts[-1] in ("idx", "id", "index") and len(parts) > 1 and parts[0] != "num":
+        return Look.FIELD
     if lowered_parts[-1] in _FIELD_WORDS and len(parts[-1]) > 3 and not _counts(lowered_parts[0]):
         return Look.FIELD
     if not _SIZE_WORDS.isdisjoint(lowered_parts) or "shape" in parts or lowered == "top_k":
         return Look.SIZE
     is_symbol = len(parts[0]) == 1 and (parts[0].isupper() or parts[0] in "chlmstw")
-    return Look.SIZE if is_symbol or (name.isupper() and len(name) == 2) else Look.NAME
+    return (
+        Look.SIZE if is_symbol or (len(name) == 2 and set(name) <= set("BCDHNSTW")) else Look.NAME
+    )
 
 
 def _counts(word: str) -> bool:

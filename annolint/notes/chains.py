@@ -67,9 +67,8 @@ _JOINTS = (
     (
         Joint.ARROW,
         re.compile(
-            rf"(?:[^,;。|>→]{{0,30}}?{ARROW}){{1,3}}[^,;。|>→]{{0,24}}"
-            r"|(?:back )?(?:to|into)(?: shape)?|[^,;。|]{0,6}[变转换化平射塑整展][为成到]|到"
-            r"|[,;|]? *(?:输出|[Oo]utput)"
+            rf"(?:(?:[^,;。|>→(]|\([^()]*\)){{0,30}}?{ARROW}){{1,3}}[^,;。|>→*×]{{0,24}}"
+            r"|(?:back )?(?:to|into)(?: the)?|[^,;。|]{0,6}[变转换化平射塑整展置][为成到]|到"
         ),
     ),
     (Joint.PRODUCT, re.compile(rf"{_TRANSPOSED} *(?:[@xX×*·⊙⊗+/-]|dot|matmul|乘以?)")),
@@ -78,12 +77,12 @@ _JOINTS = (
 )
 
 
-def find_chains(text: str) -> list[Chain]:
+def find_chains(text: str, with_scalars: bool) -> list[Chain]:
     operands: list[Operand] = []
     joints: list[Joint | None] = []
     floor = 0
-    for candidate in find_candidates(text):
-        if _is_enumeration(text, candidate):
+    for candidate in find_candidates(text, with_scalars):
+        if _is_enumeration(text, candidate) or _is_aside(text, candidate):
             continue
         joint, lead = _join(text, floor, candidate) if operands else (None, None)
         operands.append(Operand(candidate, lead or read_lead(text, floor, candidate.start)))
@@ -107,26 +106,49 @@ def _is_enumeration(text: str, candidate: Candidate) -> bool:
     if candidate.form is not Form.BARE:
         return False
     after = text[candidate.end : candidate.end + 12].lstrip(" ")
+    if candidate.shape.dims[-1].endswith((".shape", ".dtype", ".device")):
+        return True
     sizes = sum(look in (Look.SIZE, Look.NUMBER, Look.WILDCARD) for look in candidate.looks)
     return sizes * 2 < len(candidate.looks) or after.startswith(
-        (":", ".shape", "的", "形状", "shape:", "are", "均", "都")
+        (":", ".shape", "的", "形状", "shape:", "are", "and ", "均", "都")
     )
+
+
+def _is_aside(text: str, candidate: Candidate) -> bool:
+    """The `(stride 2)` of `(B, T) -> conv (stride 2) -> (B, S)`."""
+    if candidate.form is not Form.LONE or not candidate.looks:
+        return False
+    if " " in candidate.shape.dims[0] and not candidate.shape.dims[0].startswith(("batch", "num")):
+        return True
+    before = text[max(0, candidate.start - 12) : candidate.start].rstrip(" ")
+    is_introduced = before.endswith((":", "=", ">", "→", "shape", "为", "是"))
+    return candidate.looks[0] in (Look.NAME, Look.FIELD) and not is_introduced
 
 
 def _join(text: str, floor: int, candidate: Candidate) -> tuple[Joint | None, Lead | None]:
     if candidate.start - floor > _LONGEST_GAP:
         return None, None
     whole = text[floor : candidate.start].strip(" `\n")
-    for joint, pattern in _JOINTS[1:]:
-        if pattern.fullmatch(whole):
-            return joint, Lead(candidate.start, Link.SPACE, (), "")
+    for joint, pattern in _JOINTS:
+        if pattern.fullmatch(whole) and not (joint is Joint.ARROW and _ends_in_lead(whole)):
+            return joint, Lead(candidate.start, Link.SPACE)
     operator = _JOINTS[1][1].match(whole)
-    start = text.index(whole, floor) + operator.end() if operator and "->" not in whole else floor
+    start = (
+        text.index(whole, floor) + operator.end()
+        if operator and not re.search(ARROW, whole)
+        else floor
+    )
     if text[start : start + 1].isalnum() and text[start - 1].isalpha():
         start = floor
     lead = read_lead(text, start, candidate.start)
     gap = text[floor : lead.start].strip(" `\n").replace("\n", " ")
+    if not lead.targets and gap.lstrip(",;| ").lower() in ("输出", "output"):
+        return Joint.ARROW, lead
     return next((joint for joint, pattern in _JOINTS if pattern.fullmatch(gap)), None), lead
+
+
+def _ends_in_lead(gap: str) -> bool:
+    return not gap.endswith((">", "→")) and re.search(ARROW, gap) is not None
 
 
 def _feeds_arrow(operands: list[Operand], joints: list[Joint | None], index: int) -> bool:

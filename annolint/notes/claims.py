@@ -10,6 +10,7 @@ from annolint.notes.context import Lead, Link, read_lead
 from annolint.notes.lookalikes import select_claimed
 from annolint.notes.model import Claim, Mention, Span
 from annolint.notes.properties import (
+    TORCH_DTYPES,
     Property,
     find_loose_properties,
     find_properties,
@@ -21,7 +22,7 @@ from annolint.notes.writing import NAME, is_code, narrow
 __all__ = ["is_variadic", "is_wildcard", "parse_claims"]
 
 _MAY_CLAIM = re.compile(
-    r"[(\[,×（［【，]|[ 0-9A-Z]x[ 0-9A-Z]|\b\w [\w(] |\bbx|dtype|device|requires_grad|类型|精度|设备"
+    r"[(\[,×（［【，]|[ 0-9A-Z]x[ 0-9A-Z]|\b\w [\w(][ /*]|\bbx|dtype|device|requires_grad|类型|精度|设备|标量"
     r"|(?:16|32|64|int8|bool|long)\s*$"
 )
 _NAME_AND_COLON = re.compile(rf" *(?:{NAME} *(?::|is |[为是]))?")
@@ -35,7 +36,7 @@ def parse_claims(text: str, layer: Layer | None) -> tuple[Claim, ...]:
     text = narrow(text)
     if layer is None and is_code(text):
         return ()
-    chains = find_chains(text)
+    chains = find_chains(text, with_scalars=layer is Layer.DATAFLOW)
     groups = [_shape_claims(text, chain) for chain in select_claimed(text, chains, layer)]
     if layer in (None, Layer.DATAFLOW) or groups:
         groups = _add_properties(text, groups, chains, layer)
@@ -121,7 +122,9 @@ def _stands_alone(text: str, floor: int, lead: Lead, stated: Property) -> bool:
     """`# dtype=torch.float32,` is an argument that was switched off."""
     rest = text[stated.span.end : stated.span.end + 20].strip()
     is_whole = not rest or (rest[0] in ",|;" and len(rest) > 1)
-    is_assignment = text.startswith(f"{stated.key} = ", stated.span.start)
+    is_assignment = text.startswith((f"{stated.key} = ", 'device="'), stated.span.start)
+    if lead.targets and lead.link is Link.SPACE and text[stated.span.start - 1] == " ":
+        return False
     return is_whole and not is_assignment and _only_separators(text[floor : lead.start])
 
 
@@ -131,10 +134,10 @@ def _lone_dtype(text: str, layer: Layer | None) -> list[list[Claim]]:
     assert head is not None
     lead = read_lead(text, 0, head.end())
     properties = find_loose_properties(text, head.end())
-    if not properties or lead.prose or lead.link is Link.KEYWORD:
+    if not properties or lead.prose or lead.link is Link.SHAPE:
         return []
     first = text[slice(*properties[0].span)]
-    is_torch_name = first.startswith("torch.") or (first[-1].isdigit() and first.islower())
+    is_torch_name = first.startswith("torch.") or (first in TORCH_DTYPES and first != "bool")
     if layer is None and not (is_torch_name and _only_separators(text[properties[-1].span.end :])):
         return []
     claim = Claim(Span(min(lead.start, properties[0].span.start), properties[0].span.end))

@@ -1,4 +1,4 @@
-"""Reads the words around a would-be shape: whose it is, and whether it is a shape at all."""
+"""Reads the words that introduce a shape: whose it is, and whether they call it a shape."""
 
 from __future__ import annotations
 
@@ -11,14 +11,16 @@ from annolint.notes.properties import read_dtype
 from annolint.notes.writing import NAME, is_han, words
 
 WINDOW = 100
-"""How far before a shape its introduction can start."""
+"""How far from a shape the words about it can stand."""
 
 
 class Link(enum.Enum):
     """What joins a shape to the words before it."""
 
-    KEYWORD = enum.auto()
+    SHAPE = enum.auto()
     """`x.shape=`, `of shape`, `形状为`."""
+    SIZE = enum.auto()
+    """`size`, `dims`, `维度`: also said of kernels, images and the axes of an operation."""
     COLON = enum.auto()
     EQUALS = enum.auto()
     VERB = enum.auto()
@@ -31,155 +33,161 @@ class Lead(NamedTuple):
 
     start: int
     link: Link
-    targets: tuple[Mention, ...]
-    prose: str
+    targets: tuple[Mention, ...] = ()
+    prose: str = ""
     """The rest of the clause, before the targets and the link."""
     dtype: Mention | None = None
 
 
-_LINK = re.compile(
-    r"(?:(?P<keyword>(?:\.|'s |的 *|(?<![A-Za-z0-9_])(?:(?:ha(?:s|ve)|with|(?:is |are )?of|in) (?:an? |the )?)?)"
-    r"(?i:shape[sd]?|sizes?(?:\(\))?|dims?|dimensions?)|的? *(?:形状|维度|尺寸|大小)|形如)"
-    r"(?: of (?:the )?(?P<owner>" + NAME + r"))?(?: of)? *)?"
-    r"(?P<verb>(?<![A-Za-z0-9_])(?:is|are|(?:will|should|must) be|becomes?)(?: now)?(?: an?)?"
-    r"|[均都皆应仍]?(?:[为是]|变[为成]|保持))? *(?P<sign>:|==?)? *$"
+_SIGN = re.compile(
+    r"(?P<verb>\b(?:is|are|(?:will|should|must) be|becomes?)(?: now)?(?: an?)?"
+    r"|[均都皆应仍]?(?:[为是]|变[为成]|保持))? *(?P<sign>:|==?)?$",
+    re.ASCII,
 )
-_TARGET = re.compile(rf"(?<![A-Za-z0-9_.'])`*({NAME}'?)`* *$")
-_JOINER = re.compile(r"(?:[,、/&和与及]|\band) *$")
+_KEYWORD = re.compile(
+    r"(?:(?P<dot>\.)|_|'s |的 *|\b(?P<phrase>(?:ha(?:s|ve)|with|of|in) )?(?:an? |[Tt]he )?)"
+    r"(?:(?P<shape>[Ss]hape[sd]?|SHAPE)|[Ss]izes?(?:\(\))?|[Dd]ims?|[Dd]imensions?)"
+    rf"(?: of(?: (?:the )?`*(?P<owner>{NAME})`*)?)?$"
+    r"|的? *(?:(?P<han>形状|形如)|维度|尺寸|大小)(?:变化|[从由])?$",
+    re.ASCII,
+)
+_KIND_OF_TENSOR = re.compile(
+    r"(?<![\w.])(?:<?(?P<dtype>(?i:(?:torch\.)?(?:b?float|u?int|[bf][fp]|long|bool)\w*))>?"
+    r"(?: [Tt]ensor)?|(?:torch\.)?[Tt]ensors?),?$",
+    re.ASCII,
+)
+_TARGET = re.compile(rf"(?<![\w.'^])(`*)({NAME}'?)`* *$", re.ASCII)
+_JOINER = re.compile(r"(?:\.shape *[=,、]|[,、/&和与及]|,? and) *$")
 _CLAUSE_START = re.compile(r"[\s\S]*(?:[,;。|\n(\]):>→]|\. )")
 _PROSE_WORDS = words(
     """a add after again all also an and are as at back be becomes before both broadcast broadcasts
-    but by cast cat chunk concat concatenate convert current default downsample each e.g einsum else
-    expand expect expected expects final finally flatten flattened for from get gets gives giving
-    has here i.e if in into is it its just like matmul matrix mean merge new normalize note now of
-    on only or original pad permute pool produces project reduce repeat reshape reshaped resize
-    return returned returns same shape size slice so softmax split squeeze stack still sum swap
-    tensor tensors that the then these they this to transpose transposed unflatten unsqueeze
+    but by cast cat chunk concat concatenate convert current default dim dims downsample each e.g
+    einsum else expand expect expected expects final finally flatten flattened for from get gets
+    gives giving has here i.e if in into is it its just like matmul matrix mean merge new normalize
+    note now of on only or original pad permute pool produces project rearrange reduce repeat reshape reshaped
+    resize return returned returns same set shape size slice so softmax split squeeze stack still sum
+    swap tensor tensors that the then these they this to transpose transposed unflatten unsqueeze
     upsample vector view was we where which with yields"""
 )
 _ROLE_WORDS = words("input inputs output outputs result results")
-_OPERATION_BEFORE = ("经过", "通过", "经", "after", "through", "via", "for", "by", "using", "of")
+_OPENERS = words("now so here where and then")
+_OPERATION = re.compile(
+    r"(?:[-+*/@·×^]|经过?|通过|[做个过用]|\b(?:after|through|via|for|from|to|by|using|of))$"
+)
 
 
 def read_lead(text: str, floor: int, position: int) -> Lead:
     """Read backwards from `position`, no further than `floor`."""
-    floor = max(floor, position - WINDOW)
-    end = floor + len(text[floor:position].rstrip(" `\n"))
-    end, dtype = _dtype_before(text, floor, end)
-    link = _LINK.search(text, max(floor, end - 60), end)
-    assert link is not None
-    kind = _kind(link)
-    if link["owner"]:
-        targets = [Mention(link["owner"], Span(*link.span("owner")))]
-        start = link.start()
+    reader = _Backwards(text, max(floor, position - WINDOW), position)
+    reader.skip(" `\n")
+    if reader.end == reader.floor:
+        return Lead(position, Link.SPACE)
+    kind = reader.take(_KIND_OF_TENSOR)
+    link = _link(reader.take(_SIGN))
+    keyword = reader.take(_KEYWORD)
+    is_bare = link is Link.SPACE and keyword is None
+    if keyword:
+        is_shape = keyword["shape"] or keyword["han"] or keyword["dot"]
+        is_assigned = link is Link.EQUALS and not reader.follows_name()
+        if not is_shape and (is_assigned or keyword[0].startswith("_")):
+            return Lead(position, Link.EQUALS, prose=keyword[0])
+        link = Link.SHAPE if is_shape else Link.SIZE
+        kind = kind or reader.take(_KIND_OF_TENSOR)
+        labelled = reader.take(_SIGN)
+        is_bare = not (labelled or keyword["phrase"] or keyword[0][0] in ".'的")
+    dtype = None
+    if kind and kind["dtype"] and read_dtype(kind["dtype"]):
+        dtype = Mention(kind["dtype"], Span(*kind.span("dtype")))
+    start = reader.start
+    if keyword and keyword["owner"] and _is_name(keyword["owner"]):
+        targets = [Mention(keyword["owner"], Span(*keyword.span("owner")))]
+    elif keyword and keyword["dot"]:
+        targets = reader.take_names(is_certain=True)
     else:
-        start, dtype_before_link = _dtype_before(text, floor, link.start())
-        dtype = dtype or dtype_before_link
-        start, targets = _names_before(text, floor, start)
-    prose = _clause(text[floor:start])
-    keyword = (link["keyword"] or "").strip()
-    if targets and not _is_variable(targets[0].name, prose, keyword, kind):
-        start, targets = link.start(), []
-        prose = _clause(text[floor:start])
-    if kind is Link.KEYWORD and not _is_shape_keyword(keyword, prose, targets):
-        kind, prose = Link.SPACE, _clause(text[floor:end].rstrip(" :="))
-        start, targets = position, []
-    return Lead(min(start, position), kind, tuple(targets), prose, dtype)
+        targets = reader.take_names(is_certain=False)
+        if targets and not _is_variable(reader, targets[0], link, is_bare):
+            targets, reader.end, reader.start = [], start, start
+    prose = reader.clause() or ("tensor" if kind and not targets and not keyword else "")
+    return Lead(reader.start, link, tuple(targets), prose, dtype)
 
 
-def _kind(link: re.Match[str]) -> Link:
-    if link["keyword"]:
-        return Link.KEYWORD
-    if link["verb"]:
-        return Link.VERB
-    return {":": Link.COLON, None: Link.SPACE}.get(link["sign"], Link.EQUALS)
+class _Backwards:
+    """Takes words off the end of `text[floor:end]`; `start` is where the last taken began."""
+
+    def __init__(self, text: str, floor: int, end: int) -> None:
+        self.text = text
+        self.floor = floor
+        self.end = self.start = end
+
+    def skip(self, characters: str = " ") -> None:
+        self.end = self.floor + len(self.text[self.floor : self.end].rstrip(characters))
+
+    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        match = pattern.search(self.text, max(self.floor, self.end - 50), self.end)
+        if match is None or not match[0]:
+            return None
+        self.end = match.start()
+        self.start = match.end() - len(match[0].lstrip())
+        self.skip()
+        return match
+
+    def follows_name(self) -> bool:
+        return _TARGET.search(self.text, self.floor, self.end) is not None
+
+    def take_names(self, is_certain: bool) -> list[Mention]:
+        """`q` or a whole list, `q, k and v`, if it opens its clause."""
+        names: list[Mention] = []
+        end = self.end
+        while match := _TARGET.search(self.text, self.floor, end):
+            if not (match[1] or (is_certain and not names) or _is_name(match[2])):
+                break
+            before = self.text[self.floor : match.start()].rstrip(" ")
+            joiner = _JOINER.search(self.text, self.floor, match.start())
+            if names and not joiner and not _opens_clause(before):
+                break
+            names.insert(0, Mention(match[2], Span(*match.span(2))))
+            self.end = self.start = match.start()
+            if joiner is None:
+                break
+            end = joiner.start()
+        return names
+
+    def clause(self) -> str:
+        before = self.text[self.floor : self.end]
+        boundary = _CLAUSE_START.match(before)
+        return before[boundary.end() if boundary else 0 :].strip(" `").lstrip("-* ")
 
 
-def _clause(before: str) -> str:
-    boundary = _CLAUSE_START.match(before)
-    return before[boundary.end() if boundary else 0 :].strip(" -*`")
+def _link(sign: re.Match[str] | None) -> Link:
+    if sign is None:
+        return Link.SPACE
+    return Link.VERB if sign["verb"] else Link.COLON if sign["sign"] == ":" else Link.EQUALS
 
 
-def _dtype_before(text: str, floor: int, end: int) -> tuple[int, Mention | None]:
-    """Step back over the `float32` of `x: float32 (B, T)` or `bool tensor of shape (B, T)`."""
-    word = re.search(
-        r"(?<![\w.])<?([A-Za-z][\w.]*?)>?(?: tensor)?,? *$", text[floor:end][-40:], re.ASCII
-    )
-    if word is None or word[1] in ("model", "half", "double") or not read_dtype(word[1]):
-        return end, None
-    offset = max(floor, end - 40)
-    return offset + word.start(), Mention(
-        word[1], Span(offset + word.start(1), offset + word.end(1))
-    )
-
-
-def _names_before(text: str, floor: int, end: int) -> tuple[int, list[Mention]]:
-    """`q` or a whole list, `q, k and v`, if it opens its clause."""
-    names: list[Mention] = []
-    start = end
-    while match := _TARGET.search(text, floor, end):
-        if names and not _is_name(match[1]):
-            break
-        names.insert(0, Mention(match[1], Span(*match.span(1))))
-        start = match.start()
-        joiner = _JOINER.search(text, floor, start)
-        if joiner is None:
-            break
-        end = joiner.start()
-    before = text[floor:start].rstrip(" ")
-    if len(names) > 1 and before[-1:].isascii() and (before[-1:].isalnum() or before[-1:] == "="):
-        return names[1].span.start, names[1:]
-    return start, names
+def _opens_clause(before: str) -> bool:
+    last = before[-1:]
+    return last in ",;:.。|()]>→\n" or is_han(last) or before.lower() in _OPENERS
 
 
 def _is_name(word: str) -> bool:
+    """Capitalised words and acronyms are prose, and so are the usual verbs and particles."""
     if len(word) == 1:
         return True
-    is_ordinary = word.isalpha() and len(word) > 2 and (word.istitle() or word.isupper())
-    return not (is_ordinary or word.lower() in _PROSE_WORDS or read_dtype(word))
+    is_capitalised = word.isalpha() and len(word) > 2 and (word.istitle() or word.isupper())
+    is_library = word.startswith(("torch.", "nn.", "F.", "np."))
+    return not (is_capitalised or is_library or word.lower() in _PROSE_WORDS or read_dtype(word))
 
 
-def _is_variable(name: str, prose: str, keyword: str, link: Link) -> bool:
-    if keyword.startswith("."):
+def _is_variable(reader: _Backwards, target: Mention, link: Link, is_bare: bool) -> bool:
+    name, prose = target.name, reader.clause()
+    if _OPERATION.search(prose) and link not in (Link.SHAPE, Link.SIZE):
+        return False
+    if reader.text[reader.start] == "`":
         return True
-    if (
-        not _is_name(name)
-        or name.endswith(("_shape", "_size"))
-        or name.startswith(("torch.", "nn."))
-    ):
+    if is_bare and (name in _ROLE_WORDS or (name == "a" and link is Link.SPACE)):
         return False
-    if name in _ROLE_WORDS and (
-        link is Link.SPACE or (keyword[:1].isalpha() and keyword.isascii())
-    ):
-        return False
-    if name == "a" and link is Link.SPACE and prose:
-        return False
-    if prose.lower().endswith(_OPERATION_BEFORE) and link in (Link.SPACE, Link.COLON):
-        return False
-    if not prose or is_han(prose[-1]) or prose.lower() in ("now", "so", "here", "where", "and"):
-        return name.isupper() == (len(name) == 1 and name.isupper()) or "_" in name or not prose
-    return link is not Link.SPACE and (len(name) == 1 or not name.isalpha())
-
-
-def _is_shape_keyword(keyword: str, prose: str, targets: list[Mention]) -> bool:
-    """`size` and `维度` are also said of kernels, images and the axes that an operation works on."""
-    if "shape" in keyword.lower() or "形" in keyword or keyword.startswith("."):
+    if not prose or prose.lower() in _OPENERS:
         return True
-    subject = targets[-1].name if targets else prose
-    if SETTING.search(subject) or subject.endswith(("image", "batch", "图像", "图片")):
-        return False
-    return bool(targets) or not prose or " " in keyword or bool(RESULT.search(prose))
-
-
-SETTING = re.compile(
-    r"(?i)(?<![a-z])(?:kernels?|strides?|pad(?:ding)?s?|dilations?|windows?|patch|ratios?|scales|"
-    r"betas|axes|axis|dims?|dimensions?|order|perm|range|interval|version|default|resolution)"
-    r"(?:[ _]sizes?)?$"
-    r"|(?:卷积核|核|步长|步幅|填充|窗口|比例|顺序|轴|范围|区间|默认|分辨率|文献|论文|公式|坐标|位置|下标|取值)"
-    r"(?:大小|尺寸)?(?:分别|依次)?$"
-)
-RESULT = re.compile(
-    r"(?i)(?:(?<![a-z])(?:(?:in|out)puts?|out|results?|returns?|gives|get|now|tensor"
-    r"|(?:reshaped?|view|flatten|expand|broadcast|permute|transpose)(?: \w+)?(?: (?:to|as|into))?)"
-    r"|输[入出]|得到|结果|返回|[后成]|张量|特征图?|此时|现在|最终|展平)$"
-)
+    if is_han(prose[-1]):
+        return not (name.isupper() and name.isalpha() and len(name) > 1)
+    return link is not Link.SPACE and name != "a" and (len(name) == 1 or not name.isalpha())

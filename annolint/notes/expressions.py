@@ -62,6 +62,7 @@ _SPELLINGS = str.maketrans("×·⋅∗✕＊−–－＋÷／（），％′’"
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
 _SUPERSCRIPT = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺]+")
 _LETTER_TIMES = re.compile(r"(?<=[\w)'] )x(?= +[\w(])|(?<![\w.])([0-9.]+)x(?=[0-9])")
+_EINOPS_GROUP = re.compile(r"\(\w{1,2}(?: \w{1,2})+\)")
 _THOUSANDS = re.compile(r"(?<![\w.,])[1-9][0-9]{0,2}(?:,[0-9]{3})+(?![0-9,])")
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+(?:_[0-9]{3})*(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
@@ -121,6 +122,8 @@ def parse_expression(text: str) -> Expression | None:
 
 def _standardise(text: str) -> str:
     text = _LETTER_TIMES.sub(r"\1*", text.translate(_SPELLINGS))
+    if _EINOPS_GROUP.fullmatch(text):
+        return text.replace(" ", "*")
     if not text.isascii():
         text = _SUPERSCRIPT.sub(lambda raised: f"^({raised[0].translate(_RAISED)})", text)
         text = text.replace("log₂", "log2").replace("log₁₀", "log10")

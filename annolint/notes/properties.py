@@ -8,12 +8,12 @@ from typing import NamedTuple
 from annolint.notes.model import MODEL_DTYPE, Span
 from annolint.notes.writing import NAME, words
 
-_TORCH_DTYPES = words(
+TORCH_DTYPES = words(
     """bfloat16 bool complex32 complex64 complex128 float16 float32 float64 float8_e4m3fn
     float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu float4_e2m1fn_x2 int8 int16 int32
     int64 uint8 uint16 uint32 uint64"""
 )
-_DTYPES = {name: name for name in _TORCH_DTYPES} | {
+_DTYPES = {name: name for name in TORCH_DTYPES} | {
     **dict.fromkeys(("fp16", "f16", "half", "halftensor"), "float16"),
     **dict.fromkeys(("fp32", "f32", "floattensor"), "float32"),
     **dict.fromkeys(("fp64", "f64", "double", "doubletensor"), "float64"),
@@ -36,12 +36,16 @@ _SAME_AS = re.compile(
     rf"(?:同|跟?随|(?:the )?same as |as |like |follows |matches ) *({NAME})|[与和] *({NAME}) *(?:相同|一致)"
 )
 _VALUE = re.compile(rf"['\"]?(cuda:[0-9]+|{NAME}|模型精度|布尔型?)['\"]?")
+_CAST = re.compile(rf" *(?:[-=]+>|→) *{_VALUE.pattern}(?![\w.]| *[:=(\[])")
 _DEVICE = re.compile(r"cpu|meta|(?:cuda|mps|xpu|npu)(?::[0-9]+)?")
 _LOOSE = re.compile(rf" *[,|(\[:]? *(?:on |的 *)?{_VALUE.pattern}")
 _ENDS_VALUE = re.compile(
     r"[ `]*(?:$|[,;|。、()\]\n]|\.(?!\w)|[-—] |dtype|device|requires_grad|on )"
 )
-_GOES_ON = re.compile(r" *(?:[-=]+>|[→/]|或|时|or\b|if\b|when\b|\( *(?:或|or\b))")
+_GOES_ON = re.compile(r" *(?:/|或|时|or\b|if\b|when\b|\( *(?:或|or\b))")
+
+_NOUN = re.compile(r" *(?:tensor|mask|张量|掩码|类型|的)")
+_IN_SENTENCE = re.compile(r" *(?:(?:is|would|will|can|may|to|for|in|overflows?)\b|[下会的时])")
 
 
 class Property(NamedTuple):
@@ -70,10 +74,13 @@ def find_properties(text: str) -> list[Property]:
             other = (match[1] or match[2]).removesuffix(f".{key}")
             value = None if key == "requires_grad" or other == "the" else f"{other}.{key}"
         elif match := _VALUE.match(text, stated.end()):
+            match = _CAST.match(text, match.end()) or match
             value = _value(key, match[1])
         if match and value is not None and not _GOES_ON.match(text, match.end()):
             span = Span(stated.start(), match.end())
-            found.append(Property(key, value, span, Span(*match.span()), bool(stated[3])))
+            found.append(
+                Property(key, value, span, Span(*match.span(match.lastindex or 0)), bool(stated[3]))
+            )
     return found
 
 
@@ -84,11 +91,14 @@ def find_loose_properties(text: str, position: int) -> list[Property]:
         key = "device" if _DEVICE.fullmatch(match[1].lower()) else "dtype"
         value = match[1].lower() if key == "device" else read_dtype(match[1])
         position = match.end()
+        if _CAST.match(text, position):
+            break
         is_plain_word = match[1] in ("half", "long", "double", "meta")
         if value is None or match[1] == "model" or _GOES_ON.match(text, position):
             break
-        is_noun = re.match(r" *(?:tensor|mask|张量|掩码|类型)", text[position : position + 12])
-        if not (_ENDS_VALUE.match(text, position) or (is_noun and not is_plain_word)):
+        is_before_noun = not is_plain_word and _NOUN.match(text, position)
+        is_before_prose = match[1][-1].isdigit() and not _IN_SENTENCE.match(text, position)
+        if not (_ENDS_VALUE.match(text, position) or is_before_noun or is_before_prose):
             break
         found.append(Property(key, value, Span(*match.span(1)), Span(*match.span(1))))
     return found

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from annolint.notes.axes import Look, read_axis
 from annolint.notes.model import Shape, Span
-from annolint.notes.writing import has_han
+from annolint.notes.properties import read_dtype
 
 MAX_RANK = 12
 MAX_SHAPE_LENGTH = 300
@@ -35,10 +35,13 @@ class Candidate(NamedTuple):
     start: int
     end: int
     """The extent in the text, which takes in a `torch.Size(…)` around the shape."""
+    is_square: bool = False
     is_size_object: bool = False
 
 
 _BRACKET = re.compile(r"[()\[\]]")
+_OWNER = re.compile(r"[A-Za-z0-9_.]+$")
+_SCALAR = re.compile(r"(?:^|(?<=[ :=为是]))(?:标量|scalar)(?= *(?:$|[,|;]))")
 _COMMA = re.compile(r"[,、]")
 _CROSS = re.compile(r" +[xX] +| *[×✕] *")
 _TIGHT_CROSS = re.compile(r"(?<![\w.])(?:[A-Z0-9]{1,5}(?:x[A-Z0-9]{1,5})+|[a-w](?:x[a-w]){2,})\b")
@@ -49,13 +52,14 @@ _BARE = re.compile(
     rf"(?<![A-Za-z0-9_.'*/+-]){_ITEM}"
     rf"(?:(?:(?: ?, *{_ITEM})(?: [x×] {_ITEM})?)+|(?:(?: +[xX] +| *[×✕] *){_ITEM})+)"
 )
-_SPACED = re.compile(
-    r"(?<![\w.'])(?:[A-Za-z1]|\(\w+(?: \w+)+\))(?: (?:[A-Za-z1]|\(\w+(?: \w+)+\)))+(?![\w.'])"
-)
+_LETTER = r"(?:(?:[0-9]\*?)?[A-Za-z](?:[*/]\w)?|1|\(\w+(?: \w+)+\))"
+_SPACED = re.compile(rf"(?<![\w./*])(?<!\w'){_LETTER}(?: {_LETTER})+(?![\w./*])")
+# Axes of several words can be told from prose only by the batch axis that opens their list.
+_WORDY = re.compile(r"(?:(?<=[:=>])|^) *((?:[Bb]atch|批)[^()\[\]:=>;。|\n-]{3,120})$")
 _SPACED_ITEM = re.compile(r"\([^)]*\)|\S+")
 
 
-def find_candidates(text: str) -> list[Candidate]:
+def find_candidates(text: str, with_scalars: bool) -> list[Candidate]:
     """In order and without overlap. `text` has been through `narrow`."""
     found: list[Candidate] = []
     position = 0
@@ -70,7 +74,11 @@ def find_candidates(text: str) -> list[Candidate]:
         elif _touches_name(text, start) and not _is_size_object(text, start + 1):
             found += _unbracketed(text, position, start)
             position = end
-    return found + _unbracketed(text, position, len(text))
+    found += _unbracketed(text, position, len(text))
+    if with_scalars and not found and (scalar := _SCALAR.search(text)):
+        shape = Shape((), Span(*scalar.span()), ())
+        return [Candidate(shape, (), Form.BRACKETS, *shape.span, is_size_object=True)]
+    return found
 
 
 def _groups(text: str) -> list[tuple[int, int]]:
@@ -97,7 +105,7 @@ def _is_size_object(text: str, start: int) -> re.Match[str] | None:
 def _is_factor(text: str, candidate: Candidate) -> bool:
     """Whether brackets only group one axis of a bare list: `B x N x (H*W)`, `b (h w) c`."""
     if candidate.form is not Form.LONE or text[candidate.start] != "(":
-        return candidate.form is Form.BARE
+        return False
     before = text[max(0, candidate.start - 3) : candidate.start].rstrip()
     after = text[candidate.end : candidate.end + 3].lstrip()
     return before.endswith((" x", "×", ",", "*", "/")) or after.startswith(("x ", "×", "*", "/"))
@@ -115,10 +123,10 @@ def _bracketed(text: str, start: int, end: int) -> Candidate | None:
         pieces, form = [], Form.LONE
     elif len(pieces) == 1:
         pieces = _split_without_commas(text, pieces[0])
+        if " " in text[slice(*inner)] and _is_grouped_axis(text, start, end):
+            return None
         if len(pieces) == 1:
             form = Form.LONE
-        elif text[start] == "(" and _is_grouped_axis(text, start, end):
-            form = Form.BARE
     if _touches_name(text, start):
         form = Form.SUBSCRIPT
     candidate = _candidate(text, Span(start, end), pieces, form)
@@ -127,14 +135,27 @@ def _bracketed(text: str, start: int, end: int) -> Candidate | None:
         return candidate._replace(
             start=size_object.start(), end=end + 1, form=Form.BRACKETS, is_size_object=True
         )
-    if form is Form.SUBSCRIPT and (len(pieces) < 2 and not text.endswith("shape", 0, start)):
+    if candidate and form is Form.SUBSCRIPT and not _is_annotation(text, candidate):
         return None
     return candidate
 
 
+def _is_annotation(text: str, candidate: Candidate) -> bool:
+    """`x[B, T]`, `shape(B, T)` and `int64[B, T]`, but no call and no index."""
+    owner = _OWNER.search(text, max(0, candidate.start - 40), candidate.start)
+    dims = candidate.shape.dims
+    if owner is None or len(dims) < 2:
+        return False
+    if owner[0].lower().endswith(("shape", "tensor")) or read_dtype(owner[0]):
+        return not owner[0].startswith("torch.")
+    is_variable = len(owner[0]) <= 2 and owner[0].islower() if not candidate.is_square else True
+    return is_variable and (dims[0] == "B" or dims[0].startswith(("bs", "batch")))
+
+
 def _is_grouped_axis(text: str, start: int, end: int) -> bool:
     before, after = text[max(0, start - 4) : start], text[end : end + 4]
-    return bool(re.search(r"(?:^|[ >])[A-Za-z] $", before) or re.match(r" [A-Za-z](?: |$)", after))
+    is_between = re.search(r"\b[A-Za-z] $", before) and re.match(r" [A-Za-z]\b|['\"]?$", after)
+    return text[start] == "(" and bool(is_between or before.endswith((" x ", "× ")))
 
 
 def _split_without_commas(text: str, span: Span) -> list[Span]:
@@ -174,7 +195,9 @@ def _candidate(text: str, span: Span, pieces: list[Span], form: Form) -> Candida
             return None
         dims.append(axis[0])
         looks.append(axis[1])
-    return Candidate(Shape(tuple(dims), span, tuple(pieces)), tuple(looks), form, *span)
+    return Candidate(
+        Shape(tuple(dims), span, tuple(pieces)), tuple(looks), form, *span, text[span.start] == "["
+    )
 
 
 def _unbracketed(text: str, start: int, end: int) -> list[Candidate]:
@@ -183,22 +206,28 @@ def _unbracketed(text: str, start: int, end: int) -> list[Candidate]:
     found: list[Candidate] = []
     for span, pieces, form in sorted(_lists(text, start, end), key=lambda listed: listed[0].start):
         candidate = _candidate(text, span, pieces, form)
-        if candidate and not (found and found[-1].end > span.start):
+        if candidate and len(pieces) > 1 and not (found and found[-1].end >= span.start - 1):
             found.append(candidate)
     return found
 
 
+def _listed(text: str, span: Span) -> tuple[Span, list[Span], Form]:
+    if "," in text[slice(*span)]:
+        return span, _split(text, span, _COMMA), Form.BARE
+    return span, _split(text, span, _CROSS), Form.CROSSED
+
+
 def _lists(text: str, start: int, end: int) -> Iterator[tuple[Span, list[Span], Form]]:
     stretch = text[start:end]
+    if end == len(text) and (wordy := _WORDY.search(text, max(start, end - 130))):
+        yield _listed(text, Span(*wordy.span(1)))
     if "," in stretch or " x " in stretch or " X " in stretch or "×" in stretch:
         for match in _BARE.finditer(text, start, end):
             span = Span(match.start(), match.start() + len(match[0].removesuffix(".")))
             if match[0].endswith("..."):
                 span = Span(*match.span())
-            if span.end - span.start <= MAX_SHAPE_LENGTH and not has_han(match[0]):
-                is_listed = "," in match[0]
-                pieces = _split(text, span, _COMMA if is_listed else _CROSS)
-                yield span, pieces, Form.BARE if is_listed else Form.CROSSED
+            if span.end - span.start <= MAX_SHAPE_LENGTH:
+                yield _listed(text, span)
     for pattern, form in ((_TIGHT_CROSS, Form.CROSSED), (_SPACED, Form.BARE)):
         for match in pattern.finditer(text, start, end):
             if len(match[0]) <= MAX_SHAPE_LENGTH and " x " not in match[0]:

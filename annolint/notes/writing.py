@@ -12,7 +12,7 @@ _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketran
 )
 _CODE = re.compile(
     r"\s*(?:(?:assert|import|del|raise|def|class|lambda) [\w.(]+(?:[ ,]*[-=!<>(\[.:#]|$| as | is )"
-    r"|from [\w.]+ import |>>>|type:|(?:print|logger\.\w+|logging\.\w+)\("
+    r"|return \(|from [\w.]+ import |>>>|type:|(?:print|logger\.\w+|logging\.\w+)\("
     r"|(?:if|elif|while|for|with) [^\n]*(?:==|!=| in | as | is )[^\n]*:$"
     r"|(?:return |[\w., \[\]:]{1,80}[-+*/@]?= ?)(?!torch\.Size)"
     r"(?:[\w.]+\.\w+\(|[^#\n]{1,200}\s#\s))",
