@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from annolint.notes.claims import parse_claims
 from annolint.notes.legend import parse_legend
 from annolint.notes.model import Claim, LegendEntry, Mention, Span, Tie
-from annolint.notes.subjects import find_subjects, find_ties
+from annolint.notes.subjects import find_subjects, find_ties, refers_to
 from annolint.notes.tags import Layer, Tag
 
 if TYPE_CHECKING:
@@ -60,6 +60,8 @@ class Statement:
     syntax: Syntax = field(repr=False)
     order_on_line: int = 0
     """Above 0 after a `;`, or after the colon of a one-line block."""
+    line_mates: list[Statement] = field(default_factory=list, repr=False)
+    """All the statements of a logical line that has several; otherwise empty."""
     body: list[Statement] = field(default_factory=list, repr=False)
     opens: Scope | None = None
     notes: list[Note] = field(default_factory=list, repr=False)
@@ -182,6 +184,12 @@ class Note:
     def ties(self) -> tuple[Tie, ...]:
         return find_ties(self.text) if self.layer else ()
 
+    def is_about(self, names: Collection[str]) -> bool:
+        return any(refers_to(subject.name, names) for subject in self.subjects)
+
+    def is_assigned_by(self, statement: Statement | None) -> bool:
+        return statement is not None and self.is_about(statement.syntax.assigns)
+
     def range(self, span: Span | None = None) -> Range:
         """The place in the file of a span of `text`, or of the note's first line."""
         if span is None:
@@ -225,6 +233,13 @@ class Document:
 
     def line_text(self, line: int) -> str:
         return self.lines[line - 1].rstrip("\r\n") if 0 < line <= len(self.lines) else ""
+
+    def name_range(self, scope: Scope) -> Range:
+        """The name in the header of a class or function."""
+        assert scope.header is not None
+        line, text = scope.header.line, self.line_text(scope.header.line)
+        start = max(text.find(scope.name, text.find(scope.kind) + len(scope.kind)), 0)
+        return Range(line, start + 1, line, start + len(scope.name) + 1)
 
     def code(self, statement: Statement) -> str:
         """The lines of a statement (of its header, if it has a body), comments included."""

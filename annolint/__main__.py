@@ -1,0 +1,5 @@
+import sys
+
+from annolint.cli import main
+
+sys.exit(main())

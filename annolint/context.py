@@ -1,0 +1,43 @@
+"""All that a rule may look at."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+from annolint.classify import is_model_file
+from annolint.density import Density
+from annolint.glossary import Glossary, load_glossary
+from annolint.settings import Settings
+from annolint.source.document import Document, Note
+from annolint.source.names import NameIndex
+
+
+class Context:
+    def __init__(self, document: Document, settings: Settings) -> None:
+        self.document = document
+        self.settings = settings
+        self.faults: dict[Note, set[str]] = {}
+        """The codes that each note failed; whole by the time `counts_notes` rules run."""
+        self.dependencies: set[str] = set()
+
+    def depend_on(self, path: str | Path) -> None:
+        """Tell the cache that the findings also rest on this file, or on its absence."""
+        self.dependencies.add(os.path.abspath(path))
+
+    @cached_property
+    def is_model_file(self) -> bool:
+        return is_model_file(self.document, self.settings)
+
+    @cached_property
+    def glossary(self) -> Glossary:
+        return load_glossary(self.settings.glossary_files)
+
+    @cached_property
+    def names(self) -> NameIndex:
+        return NameIndex(self.document.module)
+
+    @cached_property
+    def density(self) -> Density:
+        return Density(note for note in self.document.tagged_notes if note not in self.faults)

@@ -1,0 +1,121 @@
+"""Which files a command reads."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from annolint.errors import AnnolintError
+from annolint.settings import Settings, SettingsFinder
+
+_NEVER_SOURCE = {"__pycache__", "node_modules", "site-packages"}
+
+# True where the last pattern that matches excludes, False where it re-includes, else None.
+_Matcher = Callable[[str], bool | None]
+_IgnoreFiles = tuple[tuple[Path, _Matcher], ...]
+
+
+@cache
+def _matcher(patterns: tuple[str, ...]) -> _Matcher:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        spec = GitIgnoreSpec.from_lines(patterns)
+    except ValueError as error:
+        raise AnnolintError(f"bad file pattern: {error}") from None
+    return lambda path: spec.check_file(path).include
+
+
+def matches(patterns: tuple[str, ...], path: str | Path, settings: Settings, end: str = "") -> bool:
+    """`end` is "/" for a folder."""
+    if not patterns:
+        return False
+    return bool(_matcher(patterns)((settings.relative(path) or Path(path).name) + end))
+
+
+def is_excluded(path: str | Path, settings: Settings) -> bool:
+    return matches(settings.exclude, path, settings)
+
+
+def discover(
+    paths: Sequence[str], finder: SettingsFinder, force_exclude: bool = False
+) -> list[str]:
+    """Files named outright, and the Python files of folders less what is ignored or excluded."""
+    found: dict[str, str] = {}
+    for path in paths or ["."]:
+        if os.path.isdir(path):
+            folder = Path(os.path.abspath(path))
+            exclusions = force_exclude or not _is_excluded_folder(folder, finder)
+            files = list(_walk(Path(path), _inherited_ignores(folder), finder, exclusions))
+        elif os.path.isfile(path):
+            files = [] if force_exclude and is_excluded(path, finder.for_file(path)) else [path]
+        else:
+            problem = "not a regular file" if os.path.exists(path) else "no such file or folder"
+            raise AnnolintError(f"{path}: {problem}")
+        for file in files:
+            found.setdefault(os.path.realpath(file), os.path.normpath(file))
+    return list(found.values())
+
+
+def _is_excluded_folder(folder: Path, finder: SettingsFinder) -> bool:
+    settings = finder.for_file(folder)
+    return settings.relative(folder) not in (None, ".") and matches(
+        settings.exclude, folder, settings, "/"
+    )
+
+
+def _ignore_file(folder: Path, name: str = ".gitignore") -> _IgnoreFiles:
+    if not os.path.isfile(folder / name):
+        return ()
+    lines = (folder / name).read_text("utf-8-sig", "surrogateescape").splitlines()
+    # git skips a pattern that it cannot read, where pathspec raises.
+    usable = tuple(line for line in lines if line.strip() != "!" and not line.endswith("\\"))
+    return ((folder, _matcher(usable)),)
+
+
+def _inherited_ignores(folder: Path) -> _IgnoreFiles:
+    """From the repository's root down; none for a folder that is ignored, yet was asked for."""
+    chain = [folder, *folder.parents]
+    top = next((i for i, parent in enumerate(chain) if (parent / ".git").exists()), 0)
+    ignores = _ignore_file(chain[top], ".git/info/exclude")
+    for parent in reversed(chain[1 : top + 1]):
+        ignores += _ignore_file(parent)
+    return () if _is_ignored(folder, "/", ignores) else ignores
+
+
+def _is_ignored(path: Path, end: str, ignores: _IgnoreFiles) -> bool:
+    for folder, matcher in reversed(ignores):
+        if path != folder:
+            verdict = matcher(path.relative_to(folder).as_posix() + end)
+            if verdict is not None:
+                return verdict
+    return False
+
+
+def _walk(
+    folder: Path, ignores: _IgnoreFiles, finder: SettingsFinder, exclusions: bool
+) -> Iterator[str]:
+    absolute = Path(os.path.abspath(folder))
+    ignores += _ignore_file(absolute)
+    settings = finder.for_folder(absolute)
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        end = "/" if entry.is_dir(follow_symlinks=False) else ""
+        if not (_may_hold_source(entry) if end else entry.name.endswith(".py") and entry.is_file()):
+            continue
+        path = absolute / entry.name
+        if _is_ignored(path, end, ignores):
+            continue
+        if exclusions and matches(settings.exclude, path, settings, end):
+            continue
+        if end:
+            yield from _walk(folder / entry.name, ignores, finder, exclusions)
+        else:
+            yield entry.path
+
+
+def _may_hold_source(folder: os.DirEntry[str]) -> bool:
+    if folder.name.startswith(".") or folder.name in _NEVER_SOURCE:
+        return False
+    return not any(os.path.exists(f"{folder.path}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))

@@ -1,0 +1,73 @@
+"""Edits to comments, made on the original text: printing a libcst tree can alter a file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from annolint.errors import AnnolintError, UnreadableSource
+from annolint.source.document import Document, Range
+
+
+class Edit(NamedTuple):
+    range: Range
+    text: str
+    """`\\n` stands for the file's own line end."""
+
+
+def insert_lines(before_line: int, lines: Sequence[str]) -> Edit:
+    """`before_line` may be one past the last line."""
+    return Edit(Range(before_line, 1, before_line, 1), "".join(f"{line}\n" for line in lines))
+
+
+def delete_lines(first: int, last: int) -> Edit:
+    return Edit(Range(first, 1, last + 1, 1), "")
+
+
+def apply_edits(document: Document, edits: Iterable[Edit], placement: str = "auto") -> Document:
+    """The edited document, in the same encoding. Of two edits that overlap, the first applies."""
+    from annolint.source.equality import same_code
+    from annolint.source.reader import read_document
+
+    def refuse(reason: str) -> AnnolintError:
+        return AnnolintError(f"{document.path}: not changed, because {reason}")
+
+    if "".join(document.lines).encode(document.encoding, "replace") != document.data:
+        raise refuse(f"its bytes would not survive a round trip through {document.encoding}")
+    try:
+        data = _edited_text(document.lines, edits).encode(document.encoding)
+        edited = read_document(data, document.path, placement)
+    except UnicodeEncodeError as error:
+        missing = error.object[error.start : error.end]
+        raise refuse(f"{document.encoding} cannot encode {missing!r}") from None
+    except UnreadableSource as error:
+        raise refuse(f"the result would be unreadable ({error})") from None
+    if edited.encoding != document.encoding or not same_code(document, edited):
+        raise refuse("the edit would alter more than comments")
+    return edited
+
+
+def _edited_text(lines: Sequence[str], edits: Iterable[Edit]) -> str:
+    first = lines[0] if lines else ""
+    newline = first[len(first.rstrip("\r\n")) :] or "\n"
+    text = "".join(lines)
+    lacks_final_newline = not text.endswith(("\n", "\r"))
+    text += newline * lacks_final_newline
+    starts = [0, *accumulate(map(len, lines[:-1])), len(text)]
+    pieces, position = [], 0
+    for at, replacement in sorted(edits, key=lambda edit: edit.range):
+        start = starts[at.line - 1] + at.column - 1
+        if start >= position:
+            pieces += [text[position:start], replacement.replace("\n", newline)]
+            position = starts[at.end_line - 1] + at.end_column - 1
+    text = "".join(pieces) + text[position:]
+    return text.removesuffix(newline) if lacks_final_newline else text
+
+
+def unified_diff(old: Document, new: Document) -> str:
+    import difflib
+
+    diff = difflib.unified_diff(old.lines, new.lines, old.path, new.path)
+    unended = "\n\\ No newline at end of file\n"
+    return "".join(line if line.endswith(("\n", "\r")) else line + unended for line in diff)

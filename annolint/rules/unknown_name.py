@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from annolint.context import Context
+from annolint.language import Text
+from annolint.notes.model import Mention
+from annolint.notes.subjects import is_certain_subject, is_prose
+from annolint.rules.base import Problem, Rule
+from annolint.source.document import Note
+from annolint.suggestions import nearest
+
+_CLASS_MEMBER = re.compile(r"[A-Z]\w*\.|(?:torch|nn|math|np)\.")
+
+_MESSAGE = Text("`{name}` does not exist in {where}", "{where}中不存在 `{name}`")
+_FILE = Text("this file", "本文件")
+_MEANT = Text("Did you mean `{name}`?", "是否想写 `{name}`？")
+_HELP = Text(
+    "Use the name that the code uses, or delete the note.", "请改用代码中的名字，或删去这条注释。"
+)
+
+
+def check(context: Context) -> Iterator[Problem]:
+    for note in context.document.tagged_notes:
+        for name, span in dict.fromkeys(_names_from_code(note)):
+            scope = note.scope
+            if _CLASS_MEMBER.match(name) or context.names.exists(name, scope):
+                continue
+            if name in context.document.legend:
+                continue
+            label = f"`{scope.qualified_name}`"
+            where = Text(label, f"{label} ") if scope.header else _FILE
+            meant = nearest(name, scope.bound_names)
+            advice = _MEANT.format(name=meant) if meant else _HELP
+            yield Problem(note.range(span), _MESSAGE.format(name=name, where=where), advice, note)
+
+
+def _names_from_code(note: Note) -> Iterator[Mention]:
+    for subject in note.subjects:
+        if is_certain_subject(subject, note.text, note.layer, note.claims):
+            yield subject
+    yield from (tie.variable for tie in note.ties if not is_prose(tie.variable, note.text))
+
+
+RULE = Rule(
+    code="AL402",
+    name="unknown-name",
+    summary="A note's subject, or a name that it ties a symbol to, does not exist in its scope.",
+    doc="""
+    This is what a rename leaves behind. The subject is the tensor of a claim (`q.shape=…`), or
+    a name that opens the note and is plainly code (`q_proj 把…`). A tie is `θ对应inv_freq`.
+
+    A name exists if the function or one around it uses the name, if the class has such an
+    attribute, or if the file defines or imports it. A variable of another function does not
+    count. Cross-references (`见 MLP.forward`) and names in the middle of a sentence pass, as
+    does `self.anything` in a class whose base is defined in another file.
+    """,
+    bad="""
+    def project(hidden):
+        query = q_proj(hidden)
+        # 【数据流层】 q.shape=(B, S, D) | dtype=torch.float32
+        return query
+    """,
+    good="""
+    def project(hidden):
+        query = q_proj(hidden)
+        # 【数据流层】 query.shape=(B, S, D) | dtype=torch.float32
+        return query
+    """,
+    check=check,
+)

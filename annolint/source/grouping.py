@@ -1,0 +1,57 @@
+"""Comments grouped into notes: a tag with its continuation lines, or one plain line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from annolint.notes.tags import Tag, find_directive, is_directive, read_tag
+from annolint.source.document import Comment, Note, Scope
+
+
+def group_notes(comments: Sequence[Comment], module: Scope) -> Iterator[Note]:
+    group: list[Comment] = []
+    group_tag: Tag | None = None
+    for comment in comments:
+        if is_directive(comment.text):
+            comment = _after_directive(comment)
+            if not comment.text:
+                continue
+        tag = read_tag(comment.text)
+        if group_tag and not tag and _continues(group, comment):
+            group.append(comment)
+            continue
+        if group:
+            yield _note(group, group_tag, module)
+        group, group_tag = [comment], tag
+    if group:
+        yield _note(group, group_tag, module)
+
+
+def _after_directive(comment: Comment) -> Comment:
+    """The comment that follows a trailing directive: `x = f()  # type: ignore  # (B, T)`."""
+    start = 0
+    while not comment.own_line and (start := comment.text.find(" #", start) + 1):
+        if not is_directive(comment.text[start:]):
+            return comment._replace(offset=comment.offset + start, text=comment.text[start:])
+    return comment._replace(text="")
+
+
+def _continues(group: list[Comment], comment: Comment) -> bool:
+    first = group[0]
+    if not comment.own_line or comment.line != group[-1].line + 1:
+        return False
+    if first.own_line:
+        # A dedented comment has left the note's block, and speaks of the code that follows.
+        return comment.offset >= first.offset
+    return comment.offset == first.offset
+
+
+def _note(comments: list[Comment], tag: Tag | None, module: Scope) -> Note:
+    lines, starts = [], []
+    for comment in comments:
+        text = comment.text
+        start = tag.end if tag and comment is comments[0] else len(text) - len(text.lstrip("#"))
+        body = text[start : find_directive(text, start)]
+        starts.append(start + len(body) - len(body.lstrip()))
+        lines.append(body.strip())
+    return Note(tuple(comments), tag, "\n".join(lines), tuple(starts), module)

@@ -1,0 +1,92 @@
+"""Bytes in, document out."""
+
+from __future__ import annotations
+
+import io
+import re
+import tokenize
+from typing import TYPE_CHECKING
+
+from annolint.errors import UnreadableSource
+from annolint.language import Text
+from annolint.source import limits
+from annolint.source.attachment import attach_notes
+from annolint.source.document import Document
+from annolint.source.scanner import scan
+
+if TYPE_CHECKING:
+    import libcst
+
+_UNDECODABLE = Text(
+    "the file is not valid {encoding}; save it as UTF-8, or declare its encoding (`# coding: gbk`)",
+    "文件不是有效的 {encoding} 编码；请另存为 UTF-8，或声明编码（`# coding: gbk`）",
+)
+_BAD_ENCODING = Text("unusable encoding: {detail}", "无法使用该编码：{detail}")
+_SYNTAX_ERROR = Text("syntax error: {detail}", "语法错误：{detail}")
+_PARSER_GAP = Text(
+    "libcst cannot parse this valid Python: {detail}", "libcst 无法解析这段合法代码：{detail}"
+)
+
+
+def read_document(data: bytes, path: str, placement: str = "auto") -> Document:
+    """Raises `UnreadableSource` for bad bytes, bad syntax or a limit passed."""
+    # Imported here, so that a run answered from the cache never loads libcst.
+    from annolint.source.structure import build_structure
+
+    if len(data) > limits.MAX_FILE_BYTES:
+        raise UnreadableSource(limits.TOO_LARGE)
+    original, encoding = decode(data)
+    lines = split_lines(original)
+    # The parser gets the line ends that Python itself would see.
+    text = original.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
+    logical_lines, comments = scan(text)
+    module, statements = build_structure(_parse(text), logical_lines)
+    notes, tagged_side, plain_side = attach_notes(module, statements, comments, placement)
+    return Document(
+        path, data, encoding, lines, module,
+        tuple(statements), tuple(comments), tuple(notes), tagged_side, plain_side,
+    )  # fmt: skip
+
+
+def split_lines(text: str) -> tuple[str, ...]:
+    """`str.splitlines` would also cut at form feed and U+2028, which end no line of Python."""
+    return tuple(io.StringIO(text, newline=""))
+
+
+def decode(data: bytes) -> tuple[str, str]:
+    """The text, by its BOM or coding line, and the encoding that writes it back."""
+    encoding = "utf-8"
+    try:
+        encoding, _ = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)
+        return data.decode(encoding), encoding
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UnreadableSource(_UNDECODABLE.format(encoding=encoding), line) from None
+    except (SyntaxError, LookupError, UnicodeError) as error:
+        if "missing encoding" in str(error):
+            raise UnreadableSource(_UNDECODABLE.format(encoding=encoding)) from None
+        raise UnreadableSource(_BAD_ENCODING.format(detail=error)) from None
+
+
+def _parse(text: str) -> libcst.Module:
+    import libcst
+
+    try:
+        return libcst.parse_module(text)
+    except (libcst.ParserSyntaxError, libcst.CSTValidationError, SyntaxError, ValueError) as error:
+        raise _explain(text, error) from None
+
+
+def _explain(text: str, error: Exception) -> UnreadableSource:
+    """Python's own message is clearer and better placed than libcst's list of expected tokens."""
+    from annolint.source.equality import python_tree
+
+    try:
+        python_tree(text)
+    except SyntaxError as own:
+        reason = _SYNTAX_ERROR.format(detail=own.msg)
+        return UnreadableSource(reason, own.lineno or 1, max(own.offset or 1, 1))
+    except (ValueError, RecursionError, MemoryError) as own:
+        return UnreadableSource(_SYNTAX_ERROR.format(detail=own))
+    detail = re.sub(r"\s+", " ", getattr(error, "message", str(error)))[:120]
+    return UnreadableSource(_PARSER_GAP.format(detail=detail), getattr(error, "raw_line", 1))
