@@ -40,8 +40,8 @@ _FIELD_WORDS = words(
     y1 y2 ymax ymin z"""
 )
 _NOT_IN_AXES = words(
-    """a also an and any are as at be bool but by callable can default deprecated dict e.g e.g. eg etc
-    false float for from i.e i.e. ie if inf int is it list may no none not on only optional see should
+    """also an and any are as at be bool but by callable can default deprecated dict e.g e.g. eg etc
+    false float for from i.e i.e. ie if inf int is it list may no none not on only optional see should since
     str tensor that the this to todo true tuple use used we when which will with"""
 )
 _HAN_SIZE_ENDINGS = (*"数维度长宽高量批", "大小", "尺寸", "通道", "批次", "时间步", "序列", "数目")
@@ -67,7 +67,7 @@ def is_wildcard(dim: str) -> bool:
 @lru_cache(maxsize=4096)
 def read_axis(written: str) -> tuple[str, Look] | None:
     """The axis in its standard spelling and its look, or None if no axis is written so."""
-    if len(written) > MAX_AXIS_LENGTH:
+    if len(written) > MAX_AXIS_LENGTH or _is_sentence(written):
         return None
     dim = _SPACED_OPERATOR.sub(r"\1", " ".join(written.split()))
     if is_wildcard(dim):
@@ -81,8 +81,12 @@ def read_axis(written: str) -> tuple[str, Look] | None:
     return dim, Look.SIZE if Look.SIZE in looks else looks[0]
 
 
+def _is_sentence(written: str) -> bool:
+    return not _NOT_IN_AXES.isdisjoint(written.lower().split())
+
+
 def _look(dim: str) -> Look | None:
-    if dim.startswith("-") or re.search(r"(?<![\w.])[0-9]*\.[0-9]|[0-9][eE]-|%$|π", dim):
+    if dim.startswith("-") or re.search(r"(?<![\w.])[0-9]*\.[0-9]|[0-9][eE]-|%$|π|\.\.\w", dim):
         return None
     expression = parse_expression(dim)
     if expression is not None:
@@ -112,8 +116,6 @@ def _name_look(name: str) -> Look | None:
         )
         return Look.SIZE if is_size else Look.NAME
     lowered = name.lower()
-    if len(name) > 1 and not _NOT_IN_AXES.isdisjoint(lowered.replace(". ", " ").split()):
-        return None
     if name.startswith(("torch.", "np.", "nn.")):
         return None
     if lowered in _FIELD_WORDS:

@@ -79,7 +79,7 @@ _OPERATION = re.compile(
 def read_lead(text: str, floor: int, position: int) -> Lead:
     """Read backwards from `position`, no further than `floor`."""
     reader = _Backwards(text, max(floor, position - WINDOW), position)
-    reader.skip(" `\n")
+    reader.skip(" `#\n")
     if reader.end == reader.floor:
         return Lead(position, Link.SPACE)
     kind = reader.take(_KIND_OF_TENSOR)
@@ -186,7 +186,7 @@ def _is_variable(reader: _Backwards, target: Mention, link: Link, is_bare: bool)
         return True
     if is_bare and (name in _ROLE_WORDS or (name == "a" and link is Link.SPACE)):
         return False
-    if not prose or prose.lower() in _OPENERS:
+    if not prose or prose.lower() in _OPENERS or (prose.lower() in _ROLE_WORDS and "_" in name):
         return True
     if is_han(prose[-1]):
         return not (name.isupper() and name.isalpha() and len(name) > 1)

@@ -177,7 +177,7 @@ class _Reading:
         if lead.targets and lead.link is Link.SPACE:
             is_introduced = False
         if operand is self.chain.first and not (is_introduced or self.is_chained):
-            return _is_batched(operand) and self.ends_clause
+            return _is_batched(operand) and self.ends_clause and Look.NAME not in candidate.looks
         if operand is self.chain.last and not self.ends_clause:
             return False
         looks = candidate.looks

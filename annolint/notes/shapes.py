@@ -56,6 +56,7 @@ _LETTER = r"(?:(?:[0-9]\*?)?[A-Za-z](?:[*/]\w)?|1|\(\w+(?: \w+)+\))"
 _SPACED = re.compile(rf"(?<![\w./*])(?<!\w'){_LETTER}(?: {_LETTER})+(?![\w./*])")
 # Axes of several words can be told from prose only by the batch axis that opens their list.
 _WORDY = re.compile(r"(?:(?<=[:=>])|^) *((?:[Bb]atch|批)[^()\[\]:=>;。|\n-]{3,120})$")
+_SENTENCE_GOES_ON = re.compile(r" (?!to |into |x )[A-Za-z`]")
 _SPACED_ITEM = re.compile(r"\([^)]*\)|\S+")
 
 
@@ -226,7 +227,8 @@ def _lists(text: str, start: int, end: int) -> Iterator[tuple[Span, list[Span], 
             span = Span(match.start(), match.start() + len(match[0].removesuffix(".")))
             if match[0].endswith("..."):
                 span = Span(*match.span())
-            if span.end - span.start <= MAX_SHAPE_LENGTH:
+            is_prose = "," in match[0] and _SENTENCE_GOES_ON.match(text, span.end)
+            if span.end - span.start <= MAX_SHAPE_LENGTH and not is_prose:
                 yield _listed(text, span)
     for pattern, form in ((_TIGHT_CROSS, Form.CROSSED), (_SPACED, Form.BARE)):
         for match in pattern.finditer(text, start, end):
