@@ -97,6 +97,9 @@ class Settings:
     glossary: tuple[str, ...] = field(default=(), metadata=_key(
         _texts, "Glossary files that extend or override the bundled terms.",
     ))  # fmt: skip
+    known_words: tuple[str, ...] = field(default=(), metadata=_key(
+        _texts, "Words that the `misspelling` rule accepts.",
+    ))  # fmt: skip
     dims: Mapping[str, str] = field(default_factory=dict, metadata=_key(
         _axes, 'Axis names for every file, such as `H = "n_heads"`. A file\'s own legend wins.',
     ))  # fmt: skip

@@ -18,6 +18,7 @@ COMMANDS = {
     "report": "show note density by file, class and layer",
     "order": "list classes and functions leaves first: what to annotate or read first",
     "rule": "list the rules, or explain one",
+    "glossary": "list, search or export the terms",
 }
 
 

@@ -51,10 +51,7 @@ class Haystack:
         self.folded = fold(text)
 
     def find(self, phrase: str) -> Iterator[Span]:
-        """Where the phrase stands as prose: not in an identifier, backticks or a URL."""
-        for span in self._occurrences(phrase):
-            if self._is_prose(span):
-                yield span
+        return filter(self.is_prose, self._occurrences(phrase))
 
     def is_within(self, span: Span, phrases: Iterable[str]) -> bool:
         """Whether the span is all or part of one of the phrases."""
@@ -64,7 +61,7 @@ class Haystack:
         )
 
     def has_any(self, words: Iterable[str]) -> bool:
-        return any(any(self._occurrences(word)) for word in words)
+        return not all(self._splits_word(s) for word in words for s in self._occurrences(word))
 
     def locate(self, span: Span) -> Span:
         return Span(self._origins[span.start], self._origins[span.end - 1] + 1)
@@ -73,14 +70,17 @@ class Haystack:
         folded = self.folded
         start = folded.find(phrase)
         while start >= 0:
-            end = start + len(phrase)
-            joins_left = is_latin(phrase[0]) and is_latin(folded[start - 1 : start])
-            joins_right = is_latin(phrase[-1]) and is_latin(folded[end : end + 1])
-            if not (joins_left or joins_right):
-                yield Span(start, end)
+            yield Span(start, start + len(phrase))
             start = folded.find(phrase, start + 1)
 
-    def _is_prose(self, span: Span) -> bool:
+    def _splits_word(self, span: Span) -> bool:
+        folded = self.folded
+        return any(is_latin(folded[at - 1 : at]) and is_latin(folded[at : at + 1]) for at in span)
+
+    def is_prose(self, span: Span) -> bool:
+        """Not in a longer English word, an identifier, backticks or a URL."""
+        if self._splits_word(span):
+            return False
         start, end = self.locate(span)
         before, after = self.text[max(start - 2, 0) : start], self.text[end : end + 2]
         is_attribute = before[1:] == "." and (before[0].isalpha() or before[0] in "_)]")
