@@ -11,12 +11,26 @@ from annolint.notes.model import Span
 # The patterns see only this many characters on each side, which keeps a long comment linear.
 _REACH = 60
 _CONJUNCTIONS = ("和", "与", "及", "或")
-# Compounds that end in 值 or 键 are countless, so we list what may precede the word instead.
+# Compounds that end in a single character such as 值 are countless, so we list what may precede it.
 _LEAD_INS = (
     *_CONJUNCTIONS,
     *("的", "把", "将", "对", "是", "即", "个", "给", "用", "从", "由"),
     *("计算", "得到", "生成", "拼接", "缓存", "旋转", "投影", "投影出", "投影为", "投影成"),
     *("乘以", "拆出", "拆成", "分为", "取出", "算出", "归一化", "其中", "作为", "加权", "更新"),
+    *(
+        "获取",
+        "获得",
+        "提取",
+        "拆分",
+        "转置",
+        "重塑",
+        "扩展",
+        "复制",
+        "共享",
+        "所有",
+        "投影到",
+        "映射为",
+    ),
 )
 # `查询(q)向量` is one phrase, which a fix would leave with two heads.
 _HEAD_NOUNS = ("向量", "矩阵", "张量", "投影层", "序列")
@@ -33,7 +47,7 @@ def is_cued(folded: str, span: Span, cues: Collection[str], short_words: Collect
         return False
     short = "|".join(map(re.escape, short_words))
     if _cue_follows(after, cues):
-        return _starts_word(before, short)
+        return _starts_word(before, short, span.end - span.start)
     return _ends_word(after) and (_is_defined(before, cues, short) or _cue_leads(before, cues))
 
 
@@ -46,11 +60,11 @@ def _cue_follows(after: str, cues: Collection[str]) -> bool:
     return not rest.lstrip(")").startswith(_HEAD_NOUNS) and (not match[1] or _ends_word(rest))
 
 
-def _starts_word(before: str, short: str) -> bool:
+def _starts_word(before: str, short: str, length: int) -> bool:
     if is_latin(before[-1:]):
         # `loss 值` is one phrase, but `键 k 值 v` is a list.
         return re.search(rf"(?:{short})[a-z_]+$", before) is not None
-    return not is_han(before[-1:]) or before.endswith(_LEAD_INS)
+    return length > 1 or not is_han(before[-1:]) or before.endswith(_LEAD_INS)
 
 
 def _ends_word(after: str) -> bool:

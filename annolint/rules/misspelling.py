@@ -65,7 +65,8 @@ def _find_typos(text: str, typos: dict[str, str]) -> Iterator[tuple[Span, str]]:
         word, place = match[0], Span(*match.span())
         if word in typos and len(word) >= _SHORTEST_WORD and haystack.is_prose(place):
             span = haystack.locate(place)
-            if _is_plain_word(narrow(text[slice(*span)])):
+            is_folder = text[span.start - 1 : span.start] == text[span.end : span.end + 1] == "/"
+            if not is_folder and _is_plain_word(narrow(text[slice(*span)])):
                 yield span, word
 
 
@@ -88,7 +89,7 @@ RULE = Rule(
     codespell reads `这里recieve数据` as one word and lets it pass. This rule looks up each English
     word of a comment in codespell's default dictionaries. It leaves alone the file's own
     identifiers, `snake_case` and `camelCase` names, short acronyms, words of two letters, URLs,
-    text in backticks, and the words in the `known-words` setting.
+    folders in a path, text in backticks, and the words in the `known-words` setting.
 
     It needs `pip install "annolint[codespell]"`, and `extend-select = ["misspelling"]`.
     """,
