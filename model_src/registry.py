@@ -12,6 +12,7 @@ from model_src.layers.config import ModelConfig
 
 # name: the module whose SPEC describes it. Imported on use.
 MODELS = {
+    "transformer": "model_src.transformer.spec",
     "deepseek-v3": "model_src.deepseek_v3.spec",
 }
 

@@ -52,10 +52,7 @@ class CausalLM(nn.Module, ABC):
         # 【结构层】 缓存由调用方持有，不放在模型里，同一个模型因此可以同时续写互不相干的几段文本。
 
     def init_matrices(self, std: float) -> None:
-        for parameter in self.parameters():
-            if parameter.ndim > 1 and not parameter.is_meta:
-                nn.init.normal_(parameter, std=std)
-                # 【算法层】 只有矩阵从正态分布取值；归一化的增益是一维的，保持初始的 1。
+        init_matrices(self, std)
 
     def run_layer(self, layer: nn.Module, *inputs: Any, cache: Any = None) -> Tensor:
         """Call `layer(*inputs, cache)`, recomputing it in backward if checkpointing is on."""
@@ -76,6 +73,13 @@ class CausalLM(nn.Module, ABC):
         for module in self.modules():
             if isinstance(module, BalancedRouter):
                 module.update_bias(speed)
+
+
+def init_matrices(module: nn.Module, std: float) -> None:
+    for parameter in module.parameters():
+        if parameter.ndim > 1 and not parameter.is_meta:
+            nn.init.normal_(parameter, std=std)
+            # 【算法层】 只有矩阵从正态分布取值；归一化的增益是一维的，保持初始的 1。
 
 
 def check_inputs(
