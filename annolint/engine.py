@@ -14,7 +14,6 @@ from annolint.rules.base import Problem, Rule
 from annolint.selection import select_rules
 from annolint.settings import Settings
 from annolint.source.document import Document
-from annolint.source.reader import read_document
 from annolint.suppression import Suppressions
 
 _MAX_FIX_ROUNDS = 10
@@ -78,22 +77,12 @@ def make_finding(rule: Rule, problem: Problem, document: Document) -> Finding:
     )  # fmt: skip
 
 
-def unreadable_finding(error: UnreadableSource, path: str) -> Finding:
-    rule, at = unreadable_file.RULE, (error.line, error.column)
-    return Finding(path, *at, *at, rule.code, rule.name, error.reason, unreadable_file.HELP)
-
-
 def unreadable_findings(error: UnreadableSource, path: str, settings: Settings) -> list[Finding]:
     """Reported under any `select`, since a file that was not read must not look clean."""
-    finding = unreadable_finding(error, path)
-    return [finding] if finding.code in select_rules(settings).vetting else []
-
-
-def check_bytes(data: bytes, path: str, settings: Settings) -> list[Finding]:
-    try:
-        return analyze(read_document(data, path, settings.placement), settings).findings
-    except UnreadableSource as error:
-        return unreadable_findings(error, path, settings)
+    rule, at = unreadable_file.RULE, (error.line, error.column)
+    if rule.code not in select_rules(settings).vetting:
+        return []
+    return [Finding(path, *at, *at, rule.code, rule.name, error.reason, unreadable_file.HELP)]
 
 
 def fix(analysis: Analysis) -> Analysis:

@@ -66,15 +66,23 @@ def _is_movable_directive(comment: Comment) -> bool:
     return is_directive(comment.text) and not heads_file
 
 
+def evident_placement(data: bytes, path: str) -> Placement | None:
+    """The side from which more of a file's notes fit their code; None if neither."""
+    lead = _misfits(read_document(data, path, "below")) - _misfits(
+        read_document(data, path, "above")
+    )
+    return None if lead == 0 else "above" if lead > 0 else "below"
+
+
 def move_notes(document: Document, target: Placement) -> Document:
     """The document with its own-line notes on the `target` side, read with that placement."""
-    other: Placement = "below" if target == "above" else "above"
-    as_target, as_other = (read_document(document.data, document.path, p) for p in (target, other))
     # The setting may be changed before the move or after it, so the notes' own evidence leads.
-    misfit = _misfits(as_target) - _misfits(as_other)
-    if misfit < 0 or (misfit == 0 and document.placement == target):
-        return as_target
-    return apply_edits(as_other, _moves(as_other, target), target)
+    current = evident_placement(document.data, document.path) or document.placement
+    if current != document.placement:
+        document = read_document(document.data, document.path, current)
+    return (
+        document if current == target else apply_edits(document, _moves(document, target), target)
+    )
 
 
 def _misfits(document: Document) -> int:
@@ -105,6 +113,8 @@ def _moves(document: Document, target: Placement) -> Iterator[Edit]:
 
 def _must_move(note: Note, target: Placement) -> bool:
     if note.statement is None or note.detachment:
+        return False
+    if note.is_pure_legend and note.scope.kind == "module":
         return False
     if note.side is Side.OPENING:
         return target == "above" and not always_describes_opener(note, note.statement)

@@ -163,7 +163,7 @@ def always_describes_opener(note: Note, header: Statement) -> bool:
     """Whether a note at the start of the header's block describes it under either placement."""
     if header.opens is None:
         return note.is_assigned_by(header) and not note.is_assigned_by(note.after)
-    if note.layer is Layer.STRUCTURE or _is_pure_legend(note):
+    if note.layer is Layer.STRUCTURE or note.is_pure_legend:
         return True
     # `x: (B, D) -> (B, H)` tells what a statement does to the parameter.
     transforms = any(claim.steps and claim.target for claim in note.claims)
@@ -191,7 +191,7 @@ def _describes_opener(gap: _Gap, direction: Placement, with_structure: bool) -> 
     is_structure = note.layer is Layer.STRUCTURE or (with_structure and note.tag is not None)
     if header is None:
         if direction == "above" and gap.touches_following and note.after:
-            return note.after.kind in ("import", "docstring") or _is_pure_legend(note)
+            return note.after.kind in ("import", "docstring") or note.is_pure_legend
         heads_file = gap.following is None or gap.following.kind in ("import", "docstring")
         return is_structure or heads_file or bool(note.legend)
     if gap.previous is not header and note.comments[0].offset <= len(header.indent):
@@ -199,10 +199,6 @@ def _describes_opener(gap: _Gap, direction: Placement, with_structure: bool) -> 
         return gap.following is not None and gap.following.parent is header
     stacked = header.opens is not None and is_structure
     return direction == "below" or stacked or always_describes_opener(note, header)
-
-
-def _is_pure_legend(note: Note) -> bool:
-    return note.layer is Layer.DATAFLOW and bool(note.legend) and not note.claims
 
 
 def _attach_to_opener(gap: _Gap) -> None:
@@ -239,7 +235,7 @@ def _attach_below(gap: _Gap) -> None:
 
 
 def _detach(gap: _Gap, reason: Detachment) -> None:
-    if gap.note.scope.kind == "module" and _is_pure_legend(gap.note):
+    if gap.note.scope.kind == "module" and gap.note.is_pure_legend:
         gap.note.side = Side.OPENING  # A legend speaks for the file, wherever it stands.
     else:
         gap.note.detachment = reason

@@ -175,6 +175,10 @@ class Note:
     def legend(self) -> tuple[LegendEntry, ...]:
         return parse_legend(self.text, self.layer)
 
+    @property
+    def is_pure_legend(self) -> bool:
+        return self.layer is Layer.DATAFLOW and bool(self.legend) and not self.claims
+
     @cached_property
     def subjects(self) -> tuple[Mention, ...]:
         """The variables that the note is about."""

@@ -57,7 +57,7 @@ def decode(data: bytes) -> tuple[str, str]:
     """The text, by its BOM or coding line, and the encoding that writes it back."""
     encoding = "utf-8"
     try:
-        encoding, _ = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)
+        encoding = _declared_encoding(data)
         return data.decode(encoding), encoding
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -66,6 +66,19 @@ def decode(data: bytes) -> tuple[str, str]:
         if "missing encoding" in str(error):
             raise UnreadableSource(_UNDECODABLE.format(encoding=encoding)) from None
         raise UnreadableSource(_BAD_ENCODING.format(detail=error)) from None
+
+
+def encode(text: str) -> bytes:
+    """Text from an editor or a caller, as the bytes that its coding line promises."""
+    data = text.encode("utf-8", "replace")
+    try:
+        return text.encode(_declared_encoding(data).removesuffix("-sig"), "replace")
+    except (SyntaxError, LookupError, UnicodeError):
+        return data  # `decode` names the fault.
+
+
+def _declared_encoding(data: bytes) -> str:
+    return tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
 
 
 def _parse(text: str) -> libcst.Module:
