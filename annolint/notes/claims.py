@@ -22,7 +22,8 @@ from annolint.notes.writing import NAME, is_code, narrow
 __all__ = ["is_variadic", "is_wildcard", "parse_claims"]
 
 _MAY_CLAIM = re.compile(
-    r"[(\[×（［【]|[,，] *(?![a-z]+ [a-z]+ [a-z])[\w.-]|[ 0-9A-Z]x[ 0-9A-Z]|\b\w [\w(][ /*]|\bbx|dtype|device|requires_grad|类型|精度|设备|标量"
+    r"[(\[×（［【]|[,，] *(?![a-z]+ [a-z]+ [a-z])[\w.-]|[ 0-9A-Z]x[ 0-9A-Z]|\b\w [\w(][ /*]|\bbx"
+    r"|dtype|device|requires_grad|类型|精度|设备|标量"
     r"|(?:16|32|64|int8|bool|long)\s*$"
 )
 _NAME_AND_COLON = re.compile(rf" *(?:{NAME} *(?::|is |[为是]))?")

@@ -45,6 +45,7 @@ FUNCTIONS: dict[str, Callable[..., Number]] = {
     "min": min,
     "pow": _power,
     "round": round,
+    "sigmoid": lambda value: 1 / (1 + math.exp(-value)),
     "sin": math.sin,
     "sqrt": math.sqrt,
     "tanh": math.tanh,
@@ -105,6 +106,10 @@ class Expression(NamedTuple):
 
 
 _LARGEST = 2**MAX_BITS
+
+
+def no_names(name: str) -> None:
+    """The lookup for plain numbers."""
 
 
 @lru_cache(maxsize=4096)

@@ -1,0 +1,65 @@
+"""Whether a note asserts something of its code, or only supposes it or compares with it."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from annolint.notes.model import Span
+
+_REACH = 160
+_SENTENCE_END = re.compile(r"[。；;！？]|\. ")
+_CLAUSE_END = re.compile(r"[，：:（）]|, (?![\w.]+ ?=)")
+_SUPPOSING = re.compile(
+    r"例如|比如|举例|示例|例[：:]|如果|若(?!干)|假[设如定]|(?<![预建假])设(?![置计备为成定])|要是|即使|一旦|否则|也可|可[以选改]?[改换设用取]"
+    r"|以前|之前是|原[来先本始版]|曾|旧版|早期|传统|经典|常见|通常|一般|论文|原文|官方|参考实现|其他|别的|有的|建议|推荐|试过"
+    r"|\b(?:if|when|unless|suppose|say|e\.?g|example|paper|original(?:ly)?|previously|typical(?:ly)?"
+    r"|usual(?:ly)?|try|could|can|other|some)\b",
+    re.IGNORECASE | re.ASCII,
+)
+_DENYING = re.compile(
+    r"不|非(?!线性)|没有|无需|无须|未|勿|避免|省[去掉]|去掉|比(?![例率特])|[代顶]替|[取替]代|替换|[改换调][为成到用]|类似|像|相[当对]于|等价|区别"
+    r"|(?<![相应适恰])当(?!前)|[如令]"
+    r"|\b(?:not|no|never|instead|unlike|than|vs|versus|without|like|replac\w+|set|use|pass)\b",
+    re.IGNORECASE | re.ASCII,
+)
+_DENIED_AFTER = re.compile(
+    r"[ `)）]*(?:时(?!间)|的话|的?情[况形]|为例|则|会|相比|不同|那样|一样|的区别|(?:would|will|is not)\b)"
+)
+_OTHER_VALUES = re.compile(r"(?:[ `]*[，,、和且] ?[\w.]+ ?= ?[-+\w.]+){0,6}", re.ASCII)
+_PROPER_NOUN = re.compile(
+    r"(?<![\w.])(?:transformers|[A-Za-z]*[A-Z][\w.-]+(?: [0-9][\w.]*)?|[0-9][0-9.x]*[bBmM]\b)"
+    r"(?= ?(?:的|[中里则用取是为把在]|[使采]用|默认|模型|配置|版|[：:]|uses?\b|has\b|sets?\b))",
+    re.ASCII,
+)
+
+
+class Setting(NamedTuple):
+    """The words around something that a note says."""
+
+    sentence: str
+    """Before it, from the start of its sentence."""
+    clause: str
+    """Before it, from the start of its clause."""
+    after: str
+
+    @property
+    def is_asserted(self) -> bool:
+        if _SUPPOSING.search(self.sentence) or _DENYING.search(self.clause):
+            return False
+        listed = _OTHER_VALUES.match(self.after)
+        return not _DENIED_AFTER.match(self.after, listed.end() if listed else 0)
+
+    @property
+    def owners(self) -> list[str]:
+        """Names of models or libraries that the sentence may be about: `LLaMA 用 eps=1e-5`."""
+        here = max(self.sentence.rfind(word) for word in ("这里", "此处", "本实现", "here"))
+        return _PROPER_NOUN.findall(self.sentence[max(here, 0) :])
+
+
+def setting_of(text: str, span: Span) -> Setting:
+    sentence = _SENTENCE_END.split(
+        text[max(0, span.start - _REACH) : span.start].replace("e.g. ", "eg ")
+    )[-1]
+    sentence = sentence.replace("\n", "")
+    return Setting(sentence, _CLAUSE_END.split(sentence)[-1], text[span.end : span.end + _REACH])
