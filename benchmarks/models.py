@@ -36,6 +36,25 @@ CASES: dict[str, dict[str, Any]] = {
         "moe_intermediate_size": 128,
         "num_experts_per_tok": 4,
     },
+    "deepseek-v4": {
+        "vocab_size": 8000,
+        "hidden_size": 512,
+        "num_hidden_layers": 4,
+        "compress_ratios": [0, 4, 128, 4],
+        "num_hash_layers": 1,
+        "num_attention_heads": 8,
+        "head_dim": 128,
+        "qk_rope_head_dim": 32,
+        "q_lora_rank": 192,
+        "o_groups": 2,
+        "o_lora_rank": 128,
+        "index_n_heads": 16,
+        "index_head_dim": 64,
+        "index_topk": 128,
+        "n_routed_experts": 32,
+        "moe_intermediate_size": 128,
+        "num_experts_per_tok": 4,
+    },
 }
 STEPS = 16
 

@@ -14,6 +14,7 @@ from model_src.layers.config import ModelConfig
 MODELS = {
     "transformer": "model_src.transformer.spec",
     "deepseek-v3": "model_src.deepseek_v3.spec",
+    "deepseek-v4": "model_src.deepseek_v4.spec",
 }
 
 Weights = dict[str, Tensor]

@@ -1,17 +1,21 @@
 """What DeepSeek's routers share: float32 scores, and a bias that balances the load."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn import functional as F
 
 
+def without_autocast(x: Tensor) -> AbstractContextManager[object]:
+    return nullcontext() if x.is_meta else torch.autocast(x.device.type, enabled=False)
+
+
 def router_logits(tokens: Tensor, weight: Tensor) -> Tensor:
     """A linear map in float32, also under autocast."""
     # 【数据流层】 图例：N=tokens.shape[0]，E=weight.shape[0]，K=chosen.shape[1]
-    with nullcontext() if tokens.is_meta else torch.autocast(tokens.device.type, enabled=False):
+    with without_autocast(tokens):
         return F.linear(tokens.float(), weight.float())
         # 【数据流层】 shape=(N, E) | dtype=torch.float32
         # 【工程层】 选专家是离散的决定，分数差一点，换掉的是整个专家，所以这一步固定用 float32。

@@ -1,0 +1,1 @@
+"""DeepSeek-V4. Start reading at modeling.py."""
