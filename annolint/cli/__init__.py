@@ -17,7 +17,10 @@ COMMANDS = {
     "notes": "list a file's notes, their statements and their claims",
     "report": "show note density by file, class and layer",
     "order": "list classes and functions leaves first: what to annotate or read first",
+    "site": "build a site that shows the notes beside the code",
     "rule": "list the rules, or explain one",
+    "init": "add settings and the pre-commit hook to a project",
+    "server": "run the language server on standard input and output",
     "glossary": "list, search or export the terms",
 }
 
