@@ -11,6 +11,11 @@ COMMANDS = {
     "params": ("model_src.commands.params", "model", "count a model's parameters, by part"),
     "forward": ("model_src.commands.forward", "model", "run one forward pass on random tokens"),
     "exercise": ("model_src.commands.exercise", "model", "run every code path, for verify"),
+    "pretrain": ("model_src.commands.pretrain", "train", "train a causal model on text"),
+    "sft": ("model_src.commands.sft", "train", "fine-tune a checkpoint on conversations"),
+    "eval": ("model_src.commands.evaluate", "train", "smoke check, perplexity and samples"),
+    "chat": ("model_src.commands.chat", "train", "talk to a fine-tuned checkpoint"),
+    "demo": ("model_src.commands.demo", "train", "all four on a tiny model, offline"),
 }
 PROGRAM = "python -m model_src"
 
@@ -31,8 +36,10 @@ def main(argv: list[str] | None = None) -> int:
         command.run(parser.parse_args(argv))
     except ModuleNotFoundError as error:
         message = f"{error.name} is not installed. Run: pip install 'annolint[{extra}]'"
-    except ModelError as error:
+    except (ModelError, OSError) as error:
         message = str(error)
+    except KeyboardInterrupt:
+        return 130
     else:
         return 0
     print(f"{PROGRAM} {name}: error: {message}", file=sys.stderr)

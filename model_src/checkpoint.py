@@ -51,7 +51,7 @@ def load_model(
 
 
 def _read_folder(folder: Path) -> tuple[str, ModelConfig, Weights]:
-    settings = _read_json(folder / "config.json")
+    settings = read_json(folder / "config.json")
     if "model_type" in settings:
         name = str(settings["model_type"]).replace("_", "-")
         convert = find_model(name).from_transformers
@@ -67,7 +67,7 @@ def _read_folder(folder: Path) -> tuple[str, ModelConfig, Weights]:
     return name, config, _read_weights(folder)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise ModelError(f"there is no {path.name}")
     try:

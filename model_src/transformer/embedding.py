@@ -55,7 +55,8 @@ class Embedding(nn.Module):
         # 【结构层】 输出头。权重绑定：隐藏状态与哪个词元的嵌入点积大，哪个词元的分数就高，不另设矩阵。
         return F.linear(hidden, self.tokens.weight)
         # 【数据流层】 shape=(hidden.shape[0], hidden.shape[1], V) | dtype=model
-        # 【工程层】 直接使用嵌入表，而不是建一个线性层再让两者共用参数：safetensors 的 save_file 拒绝保存共用内存的张量。
+        # 【工程层】 直接使用嵌入表，而不是建一个线性层再让两者共用参数：
+        # safetensors 的 save_file 拒绝保存共用内存的张量。
 
 
 class SinusoidalPositions(nn.Module):

@@ -13,13 +13,17 @@ from model_src.transformer.modeling import Decoder, Transformer, build
 
 
 def exercise(device: str) -> None:
-    for form, dtype, batch, length, source_length in (
-        ("plain", torch.float32, 3, 19, 13),
-        ("fused", torch.bfloat16, 5, 11, 17),
+    tiny, alone = PRESETS["tiny"], PRESETS["tiny-decoder"]
+    for config, dtype, batch, length in (
+        (replace(alone, attention_form="plain"), torch.float32, 3, 19),
+        (alone, torch.bfloat16, 5, 11),
     ):
-        decoder = Decoder(replace(PRESETS["tiny-decoder"], attention_form=form))
-        exercise_causal(decoder.to(device, dtype), batch, length)
-        model = Transformer(replace(PRESETS["tiny"], attention_form=form)).to(device, dtype)
+        exercise_causal(Decoder(config).to(device, dtype), batch, length)
+    for config, dtype, batch, length, source_length in (
+        (replace(tiny, attention_form="plain"), torch.bfloat16, 7, 19, 13),
+        (tiny, torch.float32, 5, 11, 17),
+    ):
+        model = Transformer(config).to(device, dtype)
         _exercise_translation(model, device, batch, length, source_length)
 
 

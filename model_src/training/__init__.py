@@ -1,0 +1,1 @@
+"""Pre-training, fine-tuning, evaluation and chat for the causal models."""
