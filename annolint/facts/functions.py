@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from annolint.facts.subject import Stale, described, is_about_others, spelling, with_bodies
 from annolint.notes.model import Span
-from annolint.notes.stance import setting_of
+from annolint.notes.stance import Setting, setting_of
 from annolint.notes.tags import Layer
+from annolint.source.configs import CONFIG_NAME
 from annolint.source.document import Note, Scope, Statement
 from annolint.source.values import Bindings
 
@@ -45,10 +47,20 @@ _ELSEWHERE = re.compile(
     r"[之以][前后]|[前后]面|随后|稍后|留给|交给|已经?|上游|下游|调用方|\b(?:before|after|later)\b"
 )
 # One function written with another: x·sigmoid(x), and the two approximations of GELU.
-_SELF_GATED = re.compile(r"(\w+) ?[*×·⋅] ?(?:\w+\.)?sigmoid\([^()]{0,12}\1\)|(\w+) \* \2\.sigmoid")
+_SELF_GATED = re.compile(
+    r"(\w{1,30}) ?[*×·⋅] ?(?:\w{1,9}\.)?sigmoid\([^()]{0,12}\1\)|(\w{1,30}) \* \2\.sigmoid"
+)
 _APPROXIMATE_GELU = re.compile(r"0\.044715|1\.702|approximate|近似")
 _LIBRARIES = ("torch", "math", "einops", "numpy", "typing", "dataclasses", "__future__")
+_CHOSEN_AT_RUN_TIME = re.compile(r"(?:^|[._])(?:act|activation|nonlinearity|norm_layer)(?:_|$)")
 _MAX_HOPS = 3
+_MAX_MENTIONS = 20
+
+
+class _Mention(NamedTuple):
+    function: str
+    span: Span
+    setting: Setting
 
 
 class _Use(NamedTuple):
@@ -61,54 +73,53 @@ class Functions:
         self.bindings = bindings
         self.document = bindings.document
         self._uses: dict[Statement, list[_Use]] = {}
+        self._unannotated: dict[Scope, set[str]] = {}
 
     def stale(self, note: Note) -> Iterator[Stale]:
         if note.layer not in (Layer.STRUCTURE, Layer.ALGORITHM):
             return
-        mentions = list(_IN_NOTE.finditer(note.text))
+        found = islice(_IN_NOTE.finditer(note.text), _MAX_MENTIONS)
+        every = (
+            _Mention(_function(m[0]), span := Span(*m.span()), setting_of(note.text, span))
+            for m in found
+        )
+        mentions = [mention for mention in every if mention.setting.is_asserted]
         code = described(note) if mentions else []
-        asserted = [mention for mention in mentions[:20] if self._is_asserted(mention, note, code)]
+        asserted = [mention for mention in mentions if self._is_said_to_be_used(mention, code)]
         if not asserted:
             return
         reached = self._reached(code)
         uses = [use for statement in reached for use in self._used_by(statement)]
+        present = {use.function for use in uses}
+        # What the code uses and the note names too has not replaced anything.
+        named = {mention.function for mention in mentions}
         for family in (_ACTIVATIONS, _NORMS):
-            said = [mention for mention in asserted if _function(mention[0]) in family]
-            used = [use for use in uses if use.function in family]
-            if not (said and used) or self._is_opaque(reached):
+            missing = [m for m in asserted if m.function in family and m.function not in present]
+            others = [use for use in uses if use.function in family and use.function not in named]
+            if not (missing and others) or self._is_in_doubt(note, reached):
                 continue
-            # A function that the code uses and the note accounts for is no replacement.
-            named = {
-                _function(m[0])
-                for m in mentions
-                if setting_of(note.text, Span(*m.span())).is_asserted
-            }
-            present = {use.function for use in used} | self._nearby(note, code)
-            others = [use for use in used if use.function not in named]
-            missing = [mention for mention in said if _function(mention[0]) not in present]
-            if missing and others and not self._is_spelled_out(note, reached):
-                yield Stale(Span(*missing[0].span()), others[0].word)
+            if missing[0].function not in self._nearby(note):
+                yield Stale(missing[0].span, others[0].word)
 
-    def _is_asserted(self, mention: re.Match[str], note: Note, code: list[Statement]) -> bool:
-        setting = setting_of(note.text, Span(*mention.span()))
-        if not setting.is_asserted or is_about_others(setting, self.document, code):
+    def _is_said_to_be_used(self, mention: _Mention, code: list[Statement]) -> bool:
+        clause, after = mention.setting.clause, mention.setting.after
+        rest = re.split("[，。；,;]", after)[0]
+        if _ELSEWHERE.search(clause + rest) or re.search(r"\) *[会则不]", rest):
             return False
-        rest = re.split("[，。；,;]", setting.after)[0]
-        if _ELSEWHERE.search(setting.clause + rest) or re.search(r"\) *(?:会|则|不)", rest):
-            return False
-        if setting.after.startswith("("):
-            return True
-        return bool(_USED_BEFORE.search(setting.clause) and _USED_AFTER.match(setting.after)) or (
-            setting.clause.rstrip().endswith(("用", "经过")) and not rest.lstrip().startswith("的")
+        is_used = (
+            after.startswith("(")
+            or (_USED_BEFORE.search(clause) and _USED_AFTER.match(after))
+            or (clause.rstrip().endswith(("用", "经过")) and not rest.lstrip().startswith("的"))
         )
+        return bool(is_used) and not is_about_others(mention.setting, self.document, code)
 
     def _reached(self, code: list[Statement]) -> list[Statement]:
         """The statements, and those in this file that define what they call."""
         reached = dict.fromkeys(code)
         frontier = code
         for _ in range(_MAX_HOPS):
-            found = [d for statement in frontier for d in self._definitions(statement)]
-            frontier = [statement for statement in with_bodies(found) if statement not in reached]
+            found = dict.fromkeys(d for statement in frontier for d in self._definitions(statement))
+            frontier = [one for one in with_bodies(list(found)) if one not in reached]
             reached |= dict.fromkeys(frontier)
         return list(reached)
 
@@ -122,69 +133,45 @@ class Functions:
 
     def _used_by(self, statement: Statement) -> list[_Use]:
         if statement not in self._uses:
-            # The names of what it defines say what the author meant, not what the code does.
-            labels = {
-                name.removeprefix("self.")
-                for name in statement.syntax.names
-                if name.startswith("self.") or name in statement.syntax.assigns
-            }
-            words = sorted(statement.syntax.words - labels)
+            syntax = statement.syntax
+            # In `self.relu = nn.GELU()`, only the right side says what the code does.
+            attributes = {name[5:] for name in syntax.names if name.startswith("self.")}
+            words = () if statement.kind == "import" else syntax.words - syntax.assigns - attributes
             self._uses[statement] = [
                 _Use(word, _function(found))
-                for word in words
+                for word in sorted(words)
                 for found in _IN_CODE.findall(spelling(word))
-                if statement.kind != "import"
             ]
         return self._uses[statement]
 
-    def _is_opaque(self, reached: list[Statement]) -> bool:
-        """Whether it calls something from another file, or an activation chosen at run time."""
-        for statement in reached:
-            imported = statement.syntax.imports.items()
-            if any(
-                not origin.module.startswith(_LIBRARIES) and not re.search("Config|Args", name)
-                for name, origin in imported
-            ):
-                return True
-            words = statement.syntax.words
-            if (
-                statement.kind == "assign"
-                and not self._used_by(statement)
-                and any(_is_activation_name(word) for word in words)
-                and _defines_attribute(statement)
-            ):
-                return True
-        return False
+    def _is_in_doubt(self, note: Note, reached: list[Statement]) -> bool:
+        if any(map(self._hides_a_function, reached)):
+            return True
+        texts = [note.text, *(self.document.code(one) for one in reached if self._used_by(one))]
+        return any(_SELF_GATED.search(text) or _APPROXIMATE_GELU.search(text) for text in texts)
 
-    def _nearby(self, note: Note, code: list[Statement]) -> set[str]:
+    def _hides_a_function(self, statement: Statement) -> bool:
+        """Whether it brings one in from another file, or chooses one at run time."""
+        for name, origin in statement.syntax.imports.items():
+            if not (origin.module.startswith(_LIBRARIES) or CONFIG_NAME.search(name)):
+                return True
+        is_chosen = any(map(_CHOSEN_AT_RUN_TIME.search, statement.syntax.assigns))
+        return (is_chosen or "ACT2FN" in statement.syntax.words) and not self._used_by(statement)
+
+    def _nearby(self, note: Note) -> set[str]:
         """A formula may span the function's other statements, unless their notes cover them."""
-        scope: Scope = note.scope
         if note.statement and note.statement.opens:
             return set()
-        others = [s for s in scope.statements if s not in code and not _has_own_mention(s)]
-        return {use.function for one in self._reached(others) for use in self._used_by(one)}
-
-    def _is_spelled_out(self, note: Note, reached: Iterable[Statement]) -> bool:
-        texts = [note.text, *(self.document.code(s) for s in reached if self._used_by(s))]
-        return any(
-            _SELF_GATED.search(text[:2000]) or _APPROXIMATE_GELU.search(text) for text in texts
-        )
+        if note.scope not in self._unannotated:
+            others = [one for one in note.scope.statements if not _has_own_mention(one)]
+            uses = (use for one in self._reached(others) for use in self._used_by(one))
+            self._unannotated[note.scope] = {use.function for use in uses}
+        return self._unannotated[note.scope]
 
 
 def _function(word: str) -> str:
     name = spelling(word)
     return _ALIASES.get(name, name)
-
-
-def _is_activation_name(word: str) -> bool:
-    return (
-        re.search(r"(?:^|_)(?:act|activation|nonlinearity|norm_layer)(?:_|$|2)", word.lower())
-        is not None
-    )
-
-
-def _defines_attribute(statement: Statement) -> bool:
-    return any(name.startswith("self.") for name in statement.syntax.assigns)
 
 
 def _has_own_mention(statement: Statement) -> bool:

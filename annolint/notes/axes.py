@@ -51,6 +51,7 @@ _HAN_PROSE = re.compile(
 _SPACED_OPERATOR = re.compile(r" *(\*\*|//|[-+*/×·^%=]) *|(?<=\() +| +(?=\))")
 _BOUND = re.compile(r"(.+?) ?\((?:= ?([^()]+)|([0-9]+))\)")
 _PHRASE = re.compile(r"(?:# ?)?[\w'./*+-]+(?: [\w'./*+-]+){0,3}")
+_SYMBOL_PAIR = re.compile(r"[BCDHNSTW]{2}|[CDHLMNW][hwqkvp]|n[HW]")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 
 
@@ -131,9 +132,7 @@ def _name_look(name: str) -> Look | None:
     if not _SIZE_WORDS.isdisjoint(lowered_parts) or "shape" in parts or lowered == "top_k":
         return Look.SIZE
     is_symbol = len(parts[0]) == 1 and (parts[0].isupper() or parts[0] in "chlmstw")
-    return (
-        Look.SIZE if is_symbol or (len(name) == 2 and set(name) <= set("BCDHNSTW")) else Look.NAME
-    )
+    return Look.SIZE if is_symbol or _SYMBOL_PAIR.fullmatch(name) else Look.NAME
 
 
 def _counts(word: str) -> bool:

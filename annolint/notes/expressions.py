@@ -44,7 +44,7 @@ FUNCTIONS: dict[str, Callable[..., Number]] = {
     "max": max,
     "min": min,
     "pow": _power,
-    "round": round,
+    "round": lambda value: round(value),
     "sigmoid": lambda value: 1 / (1 + math.exp(-value)),
     "sin": math.sin,
     "sqrt": math.sqrt,

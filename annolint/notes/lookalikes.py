@@ -10,13 +10,8 @@ from annolint.notes.chains import Chain, Operand
 from annolint.notes.context import WINDOW, Link
 from annolint.notes.shapes import ARROW, Form
 from annolint.notes.tags import Layer
-from annolint.notes.writing import is_han, words
+from annolint.notes.writing import CONDITION, is_han, words
 
-_CONDITION = re.compile(
-    r"\b(?:if|when|unless|e\.?g|for example)\b|例如|比如|如果|假[设如]|若(?!干)|否则"
-    r"|(?<![此这同那])时(?![间序刻域频长])",
-    re.ASCII | re.IGNORECASE,
-)
 _OTHER_THING = re.compile(
     r"\b(?:instead of|rather than|would|avoids?|either|like|each (?:entry|element|item)"
     r"|(?:list|tuple|sequence)s? of|(?:not|or|else|from|two|for|with|against|than)(?: an?)?[ `]*$)"
@@ -136,7 +131,7 @@ class _Reading:
         if not self.before:
             return False
         clause = re.split(r"[;。|\n]|\. (?<!e\.g\. )", self.before)[-1]
-        if _CONDITION.search(clause) or _REPEATED_BEFORE.search(clause):
+        if CONDITION.search(clause) or _REPEATED_BEFORE.search(clause):
             return True
         if self.chain.targets or self.lead.link is Link.COLON:
             return False

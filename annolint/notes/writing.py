@@ -1,4 +1,4 @@
-"""How notes are typed: full-width punctuation, names from the code, commented-out code."""
+"""How notes are written: full-width punctuation, names, conditions, commented-out code."""
 
 from __future__ import annotations
 
@@ -6,6 +6,12 @@ import re
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]*(?:\.[A-Za-z_][A-Za-z0-9_]*|\[-?[0-9]+\])*"
 """A reference to a variable: `q`, `self.weight`, `out[0]`."""
+CONDITION = re.compile(
+    r"\b(?:if|when|unless|e\.?g|for example)\b|例如|比如|如果|假[设如]|若(?!干)|否则"
+    r"|(?<![此这同那])时(?![间序刻域频长])",
+    re.ASCII | re.IGNORECASE,
+)
+"""Words that limit what follows to one case."""
 
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "\u3000\u00a0\t【】−′’", "   []-''"

@@ -16,7 +16,7 @@ from annolint.source.document import Document, Scope, Statement
 from annolint.source.reader import read_document
 from annolint.source.syntax import dotted_name
 
-_CONFIG_NAME = re.compile(r"(?:Config|Configuration|Cfg|Args|Arguments|Params|Settings|Options)$")
+CONFIG_NAME = re.compile(r"(?:Config|Configuration|Cfg|Args|Arguments|Params|Settings|Options)$")
 _PRINTER = cst.Module([])
 
 
@@ -50,7 +50,7 @@ class Configs:
         found = {child.name: child for child in module.children if _is_config(child)}
         for statement in module.statements:
             for label, (source, name) in statement.syntax.imports.items():
-                if name and _CONFIG_NAME.search(name) and (imported := self._read(source)):
+                if name and CONFIG_NAME.search(name) and (imported := self._read(source)):
                     found.update((label, c) for c in imported.module.children if c.name == name)
         return found
 
@@ -121,7 +121,7 @@ def _parsed(data: bytes, path: str) -> Document:
 def _is_config(scope: Scope) -> bool:
     if scope.kind != "class" or scope.header is None:
         return False
-    return "dataclass" in scope.header.syntax.words or _CONFIG_NAME.search(scope.name) is not None
+    return "dataclass" in scope.header.syntax.words or CONFIG_NAME.search(scope.name) is not None
 
 
 def _entries(table: cst.Dict) -> dict[str, cst.BaseExpression]:
