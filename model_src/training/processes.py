@@ -4,7 +4,7 @@ import atexit
 from collections.abc import Callable
 from datetime import timedelta
 
-from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.utils import broadcast_object_list
 from safetensors import SafetensorError
 from torch.nn.parallel import DistributedDataParallel
@@ -20,11 +20,7 @@ class Processes:
     def __init__(self, cpu: bool) -> None:
         patience = InitProcessGroupKwargs(timeout=timedelta(hours=6))
         # 【工程层】 主进程下载数据、分词的时候，其余进程都在等，NCCL 默认的十分钟不够用。
-        wrapping = DistributedDataParallelKwargs(find_unused_parameters=True)
-        # 【工程层】 有的参数得不到梯度，比如 DeepSeek-V4 的索引器。不加这个选项，数据并行会一直等它们，到下一步就报错。
-        self.accelerator = Accelerator(
-            cpu=cpu, mixed_precision="no", kwargs_handlers=[patience, wrapping]
-        )
+        self.accelerator = Accelerator(cpu=cpu, mixed_precision="no", kwargs_handlers=[patience])
         # 【工程层】 混合精度由 Stepper.losses 自己打开。交给 accelerate 的话，它会把模型的输出全部转成 float32，
         # 平白多复制一份 logits。
         atexit.register(self.accelerator.state.destroy_process_group)
@@ -35,6 +31,8 @@ class Processes:
 
     def wrap(self, model: CausalLM) -> DistributedDataParallel | None:
         return self.accelerator.prepare_model(model) if self.world > 1 else None
+        # 【工程层】 DistributedDataParallel 要求每个参数每一步都有梯度。某个进程没用到某个专家也不要紧：
+        # 专家叠在同一个参数里，没用到的那一片得到的是 0，见 Experts。
 
     def on_main(self, job: Callable[[], object]) -> None:
         """Run `job` in the main process while the others wait. Its error is raised in all."""

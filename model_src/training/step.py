@@ -38,7 +38,7 @@ def make_optimizer(
     ]
     # 【算法层】 权重衰减把参数往 0 拉，只用于矩阵。归一化的增益本该在 1 附近，不应被拉向 0。
     return torch.optim.AdamW(groups, betas=betas, fused=True)
-    # 【工程层】 fused 把一次更新里的十来个逐元素运算合成一个内核，CPU 和 CUDA 都支持。
+    # 【工程层】 fused 把一次更新里的多个逐元素运算合成一个内核，CPU 和 CUDA 都支持。
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Stepper:
     """`parallel` wraps `model` when there are several processes. Each is given all the rows."""
 
     # 【结构层】 训练的一步：前向传播、反向传播、梯度裁剪、更新参数、更新路由偏置。
-    # 一大批数据先分给各个进程，再切成装得进内存的小批次；不论怎么切，得到的都是同一个梯度。
+    # 一大批数据先分给各个进程，再切成装得进内存的小批次；不论怎么切，下一词元预测的梯度都一样。
     model: CausalLM
     micro_batch_size: int
     parallel: DistributedDataParallel | None = None
