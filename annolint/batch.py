@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from annolint.baseline.filtering import new_findings
 from annolint.cache import Cache
 from annolint.errors import AnnolintError, UnreadableSource
 from annolint.files import file_size, read_source, write_atomically
@@ -13,6 +14,7 @@ from annolint.parallel import map_files
 from annolint.settings import Settings, SettingsFinder
 
 if TYPE_CHECKING:
+    from annolint.drift.past import Past
     from annolint.source.document import Placement
 
 
@@ -23,6 +25,10 @@ class Options(NamedTuple):
     """Show the changes instead of writing them."""
     cache: bool = True
     jobs: int | None = None
+    since: str | None = None
+    """The git revision that `stale-note` compares with."""
+    baseline: bool = True
+    """Leave out the findings that the project's baseline records."""
 
 
 class Task(NamedTuple):
@@ -32,6 +38,7 @@ class Task(NamedTuple):
     cache: Cache | None = None
     data: bytes | None = None
     """Source that came from standard input, and so is never written back."""
+    past: Past | None = None
 
 
 class Outcome(NamedTuple):
@@ -51,23 +58,44 @@ def check_files(paths: Sequence[str], finder: SettingsFinder, options: Options) 
     caches: dict[int, Cache] = {}
     outcomes: dict[str, Outcome] = {}
     tasks = []
+    pasts = _pasts(dict.fromkeys(paths), options)
     for path in paths:
         settings = finder.for_file(path)
         if options.cache and id(settings) not in caches:
             caches[id(settings)] = Cache(settings)
-        task = Task(path, settings, options, caches.get(id(settings)))
+        task = Task(path, settings, options, caches.get(id(settings)), past=pasts.get(path))
         if (findings := _remembered(task)) is None:
             tasks.append(task)
         else:
             outcomes[path] = Outcome(path, findings)
     sizes = [file_size(task.path) for task in tasks]
-    for outcome in map_files(check_task, tasks, sizes, options.jobs):
+    for outcome in map_files(_check, tasks, sizes, options.jobs):
         outcomes[outcome.path] = outcome
-    return [outcomes[path] for path in paths]
+    return [_less_baseline(outcomes[path], finder.for_file(path), options) for path in paths]
+
+
+def check_task(task: Task) -> Outcome:
+    """One file or buffer, with the findings that `check_files` would give."""
+    past = _pasts({task.path: task.data}, task.options).get(task.path)
+    return _less_baseline(_check(task._replace(past=past)), task.settings, task.options)
+
+
+def _pasts(sources: dict[str, bytes | None], options: Options) -> dict[str, Past]:
+    if options.since is None:
+        return {}
+    from annolint.drift.past import find_pasts
+
+    return find_pasts(sources, options.since)
+
+
+def _less_baseline(outcome: Outcome, settings: Settings, options: Options) -> Outcome:
+    if not options.baseline:
+        return outcome
+    return outcome._replace(findings=new_findings(outcome.findings, outcome.path, settings))
 
 
 def _remembered(task: Task) -> list[Finding] | None:
-    if task.cache is None or task.options.move_notes:
+    if task.cache is None or task.options.move_notes or task.past:
         return None
     try:
         findings = task.cache.load(task.path, read_source(task.path))
@@ -77,7 +105,7 @@ def _remembered(task: Task) -> list[Finding] | None:
     return None if has_work else findings
 
 
-def check_task(task: Task) -> Outcome:
+def _check(task: Task) -> Outcome:
     from dataclasses import replace
 
     from annolint import engine
@@ -98,15 +126,16 @@ def check_task(task: Task) -> Outcome:
 
             document = move_notes(original, options.move_notes)
             settings = replace(settings, placement=options.move_notes)
-        before = engine.analyze(document, settings)
+        before = engine.analyze(document, settings, task.past)
         after = engine.fix(before) if options.fix else before
         document = after.context.document
         changed = document.data != data
         if changed and not options.diff and task.data is None:
             write_atomically(path, document.data, expected=data)
     except AnnolintError as error:
-        return Outcome(path, engine.analyze(original, task.settings).findings, error=str(error))
-    if task.cache and not options.move_notes:
+        findings = engine.analyze(original, task.settings, task.past).findings
+        return Outcome(path, findings, error=str(error))
+    if task.cache and after.context.cacheable and not options.move_notes:
         task.cache.store(path, document.data, after.findings, after.context.dependencies)
     misread = bool(options.move_notes and changed) and (
         read_document(document.data, path, task.settings.placement).placement != options.move_notes

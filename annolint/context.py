@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from annolint.classify import is_model_file
 from annolint.density import Density
@@ -13,11 +14,18 @@ from annolint.settings import Settings
 from annolint.source.document import Document, Note
 from annolint.source.names import NameIndex
 
+if TYPE_CHECKING:
+    from annolint.drift.past import Past
+
 
 class Context:
-    def __init__(self, document: Document, settings: Settings) -> None:
+    def __init__(self, document: Document, settings: Settings, past: Past | None = None) -> None:
         self.document = document
         self.settings = settings
+        self.past = past
+        """Under `--since`, the earlier source of a file that changed."""
+        self.cacheable = past is None
+        """False once the findings rest on git history."""
         self.faults: dict[Note, set[str]] = {}
         """The codes that each note failed; whole by the time `counts_notes` rules run."""
         self.dependencies: set[str] = set()

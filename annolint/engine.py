@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from annolint.context import Context
 from annolint.edits import Edit, apply_edits
@@ -16,6 +16,9 @@ from annolint.settings import Settings
 from annolint.source.document import Document
 from annolint.suppression import Suppressions
 
+if TYPE_CHECKING:
+    from annolint.drift.past import Past
+
 _MAX_FIX_ROUNDS = 10
 
 
@@ -23,6 +26,7 @@ class Analysis(NamedTuple):
     context: Context
     findings: list[Finding]
     fixes: dict[Finding, tuple[Edit, ...]]
+    suggestions: dict[Finding, tuple[Edit, ...]]
 
 
 def validate(settings: Settings) -> None:
@@ -32,11 +36,11 @@ def validate(settings: Settings) -> None:
         load_glossary(settings.glossary_files)
 
 
-def analyze(document: Document, settings: Settings) -> Analysis:
-    context = Context(document, settings)
+def analyze(document: Document, settings: Settings, past: Past | None = None) -> Analysis:
+    context = Context(document, settings, past)
     selection = select_rules(settings)
     suppressions = Suppressions(document)
-    analysis = Analysis(context, [], {})
+    analysis = Analysis(context, [], {}, {})
 
     def record(rule: Rule, problem: Problem) -> None:
         if suppressions.silence(rule.code, rule.name, problem.range.line):
@@ -48,11 +52,14 @@ def analyze(document: Document, settings: Settings) -> Analysis:
             analysis.findings.append(finding)
             if problem.edits:
                 analysis.fixes[finding] = problem.edits
+            if problem.suggestion:
+                analysis.suggestions[finding] = problem.suggestion
 
     ran = set()
     for rule in sorted(all_rules(), key=lambda rule: rule.counts_notes):
         if rule.check and rule.code in selection.vetting:
-            ran.add(rule.code)
+            if not rule.reads_history:
+                ran.add(rule.code)
             for problem in rule.check(context):
                 record(rule, problem)
     for problem in unused_suppression.find_unused(suppressions, ran):
@@ -74,6 +81,7 @@ def make_finding(rule: Rule, problem: Problem, document: Document) -> Finding:
         scope=problem.scope or (note.scope.qualified_name if note else ""),
         anchor=" ".join(anchor.split()),
         measure=problem.measure,
+        statement_line=note.statement.line if note and note.statement else None,
     )  # fmt: skip
 
 
@@ -93,5 +101,5 @@ def fix(analysis: Analysis) -> Analysis:
             break
         edits = (edit for edits in analysis.fixes.values() for edit in edits)
         document = apply_edits(analysis.context.document, edits, settings.placement)
-        analysis = analyze(document, settings)
+        analysis = analyze(document, settings, analysis.context.past)
     return analysis

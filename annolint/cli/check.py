@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from annolint.batch import Options, Outcome, Task, check_files, check_task
+from annolint.cli import history
 from annolint.cli import options as shared
 from annolint.cli.formats import add_format, write_findings
 from annolint.cli.terminal import printable, write_bytes, write_utf8
@@ -36,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--move-notes", choices=("above", "below"), help="convert files to this placement"
     )
+    history.add_options(parser)
     shared.add_selection(parser)
     shared.add_placement(parser)
     add_format(parser)
@@ -53,11 +55,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.diff and args.format != "text":
         raise AnnolintError("`--diff` prints a diff, so it cannot take `--format`")
+    history.check_options(args)
     finder = shared.settings_finder(args)
     fix = args.fix or (args.diff and not args.move_notes)
-    options = Options(fix, args.move_notes, args.diff, not args.no_cache, args.jobs)
+    options = Options(fix, args.move_notes, args.diff, not args.no_cache, args.jobs, args.since)
+    if args.accept or args.update_baseline:
+        from annolint.baseline import recording
+    if args.accept:
+        recording.accept(args.accept, finder, options)
     if "-" in args.paths:
         outcomes = [_check_stdin(args, finder, options)]
+    elif args.update_baseline:
+        outcomes, sizes = recording.update_baseline(args.paths, finder, options, args.force_exclude)
     else:
         outcomes = check_files(discover(args.paths, finder, args.force_exclude), finder, options)
     language = shared.output_language(finder, [outcome.path for outcome in outcomes])
@@ -72,6 +81,8 @@ def run(args: argparse.Namespace) -> int:
         failed = bool(findings)
         write_findings(findings, args.format, language)
         if args.format == "text":
+            if args.update_baseline:
+                print(history.describe_update(sizes, language))
             print(_summary(outcomes, findings, language))
     if misread := next((outcome.path for outcome in outcomes if outcome.misread), None):
         advice = _SET_PLACEMENT.format(side=args.move_notes, path=printable(misread))

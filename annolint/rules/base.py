@@ -30,6 +30,8 @@ class Problem(NamedTuple):
     anchor: str | None = None
     """What identifies it when lines move; the note's text by default."""
     measure: float | None = None
+    suggestion: tuple[Edit, ...] = ()
+    """A likely fix, which an editor may offer and `--fix` never makes."""
 
 
 class Rule(NamedTuple):
@@ -47,3 +49,5 @@ class Rule(NamedTuple):
     fixable: bool = False
     counts_notes: bool = False
     """It runs after the other rules, to see which notes they faulted."""
+    reads_history: bool = False
+    """Its findings come and go with the revisions compared, so no suppression of it is unused."""

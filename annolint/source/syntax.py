@@ -26,7 +26,7 @@ class Import(NamedTuple):
 
 
 @cache
-def _child_fields(node_type: type) -> tuple[str, ...] | None:
+def child_fields(node_type: type) -> tuple[str, ...] | None:
     """In reverse, so that a stack yields children in field order. None for what is no node."""
     if not issubclass(node_type, cst.CSTNode):
         return None
@@ -45,7 +45,7 @@ def walk(root: cst.CSTNode) -> Iterator[cst.CSTNode]:
         kind: type = type(item)
         if kind is tuple or kind is list:
             stack.extend(reversed(item))
-        elif (fields := _child_fields(kind)) is not None:
+        elif (fields := child_fields(kind)) is not None:
             yield item
             stack.extend([getattr(item, name) for name in fields])
 
@@ -83,6 +83,10 @@ class Syntax:
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
+        return tuple(param.name.value for param in self.parameter_nodes)
+
+    @property
+    def parameter_nodes(self) -> tuple[cst.Param, ...]:
         if type(self.node) is not cst.FunctionDef:
             return ()
         given = self.node.params
@@ -90,7 +94,7 @@ class Syntax:
             *given.posonly_params, *given.params, given.star_arg,
             *given.kwonly_params, given.star_kwarg,
         )  # fmt: skip
-        return tuple(param.name.value for param in every if type(param) is cst.Param)
+        return tuple(param for param in every if type(param) is cst.Param)
 
     @cached_property
     def bases(self) -> tuple[str, ...]:

@@ -1,0 +1,1 @@
+"""The baseline: findings that a project has recorded, so that only new ones fail."""

@@ -1,0 +1,1 @@
+"""Drift: what a file's git history says about its notes."""

@@ -1,0 +1,111 @@
+"""For each checked file, the earlier source that its notes come from."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from annolint.drift.git import Repository, require_repository
+from annolint.errors import UnreadableSource
+from annolint.files import read_source
+from annolint.source.limits import MAX_FILE_BYTES
+from annolint.source.reader import decode
+
+_NOTE_LINE = re.compile(r"【(?:结构|数据流|算法|工程)层】[^\r\n]*")
+_DEFINITION = re.compile(
+    r"^[ \t]*(?:async )?(?:def |class |self\.)?(\w+) ?[(:=]|[(,] ?(\w+)[:=]", re.MULTILINE
+)
+
+
+class NameChange(NamedTuple):
+    """The names that one file stopped defining, and those that it started to."""
+
+    dropped: frozenset[str]
+    added: frozenset[str]
+
+
+class Past(NamedTuple):
+    sources: tuple[bytes, ...]
+    """The file's own earlier version, then those of the files that its other notes left."""
+    elsewhere: tuple[NameChange, ...] = ()
+    """What the other files may have renamed."""
+
+
+class _Change(NamedTuple):
+    old: bytes
+    left: Counter[str]
+    arrived: Counter[str]
+    names: NameChange
+
+
+def find_pasts(sources: Mapping[str, bytes | None], revision: str) -> dict[str, Past]:
+    """`sources` maps a path to its content, or to None for what is on disk.
+
+    A file with nothing to compare gets no entry.
+    """
+    grouped: dict[Repository, dict[str, bytes | None]] = {}
+    for path, data in sources.items():
+        grouped.setdefault(require_repository(path, "`--since`"), {})[path] = data
+    pasts: dict[str, Past] = {}
+    for repository, members in grouped.items():
+        if base := repository.merge_base(revision):
+            pasts |= _pasts_in(repository, base, members)
+    return pasts
+
+
+def _pasts_in(
+    repository: Repository, base: str, sources: Mapping[str, bytes | None]
+) -> dict[str, Past]:
+    checked = {repository.relative(path): path for path in sources}
+    held = {name: data for name, path in checked.items() if (data := sources[path]) is not None}
+    blobs = repository.files(base)
+    touched = repository.touched(base) | held.keys()
+    known = sorted(n for n in touched & blobs.keys() if n.endswith(".py") or n in checked)
+    olds = dict(zip(known, repository.contents([blobs[name] for name in known]), strict=True))
+    changes = {}
+    for name in [*known, *(checked.keys() - blobs.keys())]:
+        old = olds.get(name, b"")
+        new = held[name] if name in held else _on_disk(os.path.join(repository.root, name))
+        if old != new:
+            changes[name] = _compare(old, new)
+    # Following the notes, not git's guess at renames, also covers a class that moved to another
+    # file and a rename that is not staged.
+    left: dict[str, list[str]] = {}
+    for name, change in changes.items():
+        for line in change.left:
+            left.setdefault(line, []).append(name)
+    renaming = {name: change.names for name, change in changes.items() if all(change.names)}
+    pasts = {}
+    for name in changes.keys() & checked.keys():
+        shared = Counter(o for line in changes[name].arrived for o in left.get(line, ()))
+        origins = [name, *sorted(shared, key=lambda origin: (-shared[origin], origin))]
+        if earlier := tuple(filter(None, (changes[origin].old for origin in origins))):
+            elsewhere = tuple(names for other, names in renaming.items() if other != name)
+            pasts[checked[name]] = Past(earlier, elsewhere)
+    return pasts
+
+
+def _on_disk(path: str) -> bytes:
+    try:
+        return read_source(path) if os.path.isfile(path) else b""
+    except UnreadableSource:
+        return b""
+
+
+def _compare(old: bytes, new: bytes) -> _Change:
+    (old_notes, old_names), (new_notes, new_names) = _survey(old), _survey(new)
+    names = NameChange(old_names - new_names, new_names - old_names)
+    return _Change(old if old_notes else b"", old_notes - new_notes, new_notes - old_notes, names)
+
+
+def _survey(data: bytes) -> tuple[Counter[str], frozenset[str]]:
+    """The first line of each note and the names defined, roughly: most files are never parsed."""
+    try:
+        text = decode(data)[0] if len(data) <= MAX_FILE_BYTES else ""
+    except UnreadableSource:
+        text = ""
+    notes = Counter("".join(line.split()) for line in _NOTE_LINE.findall(text))
+    return notes, frozenset(map("".join, _DEFINITION.findall(text)))

@@ -1,0 +1,180 @@
+"""One version of a file as steps, and the definitions that each step reads."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from annolint.source.document import Document, Scope, Statement
+from annolint.source.form import Form, Token, parameter_forms, statement_form
+
+_REACH = 3
+_NAMED = ("name", "bind", "member", "keyword")
+
+
+@dataclass(eq=False)
+class Step:
+    """A statement, or one parameter of a `def`."""
+
+    statement: Statement
+    form: Form
+    scope: Scope
+    """A header and its parameters belong to the scope that they open."""
+    order: int
+    is_parameter: bool = False
+
+    @cached_property
+    def binds(self) -> tuple[str, ...]:
+        return tuple(token.text for token in self.form.tokens if token.kind == "bind")
+
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        return tuple(token.text for token in self.form.tokens if token.kind == "name")
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        named = (token.text for token in self.form.tokens if token.kind in (*_NAMED, "literal"))
+        return frozenset(word for text in named for word in text.split("."))
+
+    @cached_property
+    def shape(self) -> tuple[Token | str, ...]:
+        """The form with every name blanked, so that a rename keeps it."""
+        tokens = (token.kind if token.kind in _NAMED else token for token in self.form.tokens)
+        return (str(self.is_parameter), *tokens)
+
+    @property
+    def is_header(self) -> bool:
+        return self.statement.opens is not None and not self.is_parameter
+
+    @property
+    def is_local(self) -> bool:
+        """Whether all that it assigns ends with the call of its function."""
+        in_function = self.scope.kind == "def" and not self.is_header
+        return in_function and not any("." in name for name in self.binds)
+
+
+class Version:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.steps: dict[Scope, list[Step]] = {scope: [] for scope in document.module.walk()}
+        self.step_of: dict[Statement, Step] = {}
+        self._bindings: dict[tuple[Scope, str], list[Step]] = {}
+        self._members: dict[str, list[Step]] = {}
+        self._count = 0
+        for statement in document.statements:
+            if statement.kind != "docstring":
+                self.step_of[statement] = self._add(statement, statement_form(statement.syntax))
+                for form in parameter_forms(statement.syntax):
+                    self._add(statement, form, is_parameter=True)
+
+    def _add(self, statement: Statement, form: Form, is_parameter: bool = False) -> Step:
+        self._count += 1
+        step = Step(statement, form, statement.opens or statement.scope, self._count, is_parameter)
+        self.steps[step.scope].append(step)
+        home = statement.scope if step.is_header else step.scope
+        for name in step.binds:
+            self._bindings.setdefault((home, name), []).append(step)
+            if home.kind == "class" or name.startswith("self."):
+                self._members.setdefault(name.removeprefix("self."), []).append(step)
+        return step
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset().union(*(step.words for step in self.within(self.document.module)))
+
+    @cached_property
+    def imports(self) -> dict[str, str]:
+        """The full path of each imported name."""
+        return {
+            name: f"{module}.{member}" if member else module
+            for statement in self.document.statements
+            if statement.kind == "import"
+            for name, (module, member) in statement.syntax.imports.items()
+        }
+
+    def position(self, step: Step) -> int:
+        """Its index among its scope's steps."""
+        return bisect_left(self.steps[step.scope], step.order, key=lambda other: other.order)
+
+    def within(self, scope: Scope) -> Iterator[Step]:
+        return (step for inner in scope.walk() for step in self.steps[inner])
+
+    def block(self, header: Statement) -> Iterator[Step]:
+        """The steps under a header, at any depth."""
+        if header.opens:
+            yield from (step for step in self.within(header.opens) if step.statement is not header)
+            return
+        for statement in header.body:
+            if statement in self.step_of:
+                yield self.step_of[statement]
+                yield from self.block(statement)
+
+    def binds(self, name: str, scope: Scope) -> bool:
+        """Whether the scope assigns the name; for `self.x` and in a class, whether the class does."""
+        if name.startswith("self.") or scope.kind == "class":
+            members = self._members.get(name.removeprefix("self."), ())
+            return any(step.scope.enclosing_class is scope.enclosing_class for step in members)
+        return (scope, name) in self._bindings
+
+    def binding(self, name: str, reader: Step) -> Step | None:
+        """The step that last assigned a name before the reader, else an outer scope's."""
+        scope: Scope | None = reader.scope
+        while scope:
+            steps = self._bindings.get((scope, name), [])
+            if scope is reader.scope:
+                if index := bisect_left(steps, reader.order, key=lambda step: step.order):
+                    return steps[index - 1]
+            elif steps and scope.kind != "class":
+                return steps[-1]
+            scope = scope.parent
+        return None
+
+    def definitions(self, name: str, reader: Step) -> Iterator[Step]:
+        """Where the parts of a dotted name get their values."""
+        root, *attributes = name.split(".")
+        if root != "self" and (step := self.binding(root, reader)):
+            yield step
+        if root in self.imports:
+            return
+        owner = reader.scope.enclosing_class
+        for index, attribute in enumerate(attributes):
+            members = self._members.get(attribute, [])
+            if root == "self" and index == 0:
+                own = [step for step in members if step.scope.enclosing_class is owner]
+                yield from own or members
+            else:
+                yield from (step for step in members if _is_setting(step))
+
+    def reach(self, readers: Iterable[Step], limit: int = _REACH) -> dict[Step, int]:
+        """The definitions that the readers rest on, each with its number of hops."""
+        found: dict[Step, int] = {}
+        frontier = list(readers)
+        for hops in range(1, limit + 1):
+            reached = (
+                part
+                for reader in frontier
+                for name in set(reader.reads)
+                for definition in self.definitions(name, reader)
+                for part in self._parts(definition)
+            )
+            frontier = [step for step in dict.fromkeys(reached) if step not in found]
+            found.update(dict.fromkeys(frontier, hops))
+        return found
+
+    def _parts(self, definition: Step) -> list[Step]:
+        """To call a function is to rest on its body; to call a class, on its defaults."""
+        if not definition.is_header:
+            return [definition]
+        if definition.scope.kind == "def":
+            return self.steps[definition.scope]
+        makers = (scope for scope in definition.scope.children if scope.name == "__init__")
+        return [definition, *(s for scope in makers for s in self.steps[scope] if s.is_parameter)]
+
+
+def _is_setting(step: Step) -> bool:
+    """What `config.x` may mean: a class-level field, or an attribute of a config class."""
+    owner = step.scope.enclosing_class
+    is_field = step.scope.kind == "class" and not step.is_header
+    return is_field or (owner is not None and owner.name.endswith(("Config", "Args")))

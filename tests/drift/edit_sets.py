@@ -1,0 +1,98 @@
+"""The labelled edits of tests/fixtures/drift, and what `check --since` makes of them.
+
+`python -m tests.drift.edit_sets` prints the scores.
+"""
+
+import ast
+import re
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from annolint import engine
+from annolint.drift.past import Past
+from annolint.placement import move_notes
+from annolint.settings import Settings, read_toml
+from annolint.source.reader import read_document
+
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "drift"
+PLACEMENTS = ("below", "above")
+
+
+class Edit(NamedTuple):
+    batch: str
+    name: str
+    source: str
+    breaks: str = ""
+    shape: bool = False
+    missed: bool = False
+    replace: tuple = ()
+    rename: tuple = ()
+    move: tuple = ()
+
+    def apply(self, text):
+        for old, new in self.replace:
+            assert text.count(old) == 1, (self.name, old)
+            text = text.replace(old, new)
+        for old, new in self.rename:
+            text = re.sub(rf"\b{old}\b", new, text, flags=re.ASCII)
+        return move_before(text, *self.move) if self.move else text
+
+
+def move_before(text, moved, anchor):
+    lines = text.splitlines(keepends=True)
+    spans = {}
+    for node in ast.walk(ast.parse(text)):
+        if getattr(node, "name", None) in (moved, anchor):
+            end = node.end_lineno
+            while end < len(lines) and lines[end].lstrip().startswith("#"):
+                end += 1
+            spans[node.name] = min(n.lineno for n in [node, *node.decorator_list]) - 1, end
+    (start, end), (target, _) = spans[moved], spans[anchor]
+    assert target < start
+    return "".join([*lines[:target], *lines[start:end], "\n", *lines[target:start], *lines[end:]])
+
+
+def load_edits():
+    return [
+        Edit(file.stem, name, **{"source": table["source"], **fields})
+        for file in sorted(FIXTURES.glob("*.toml"))
+        for table in [read_toml(file)]
+        for name, fields in table["edits"].items()
+    ]
+
+
+@cache
+def source_text(name, placement):
+    document = read_document((FIXTURES / name).read_bytes(), name, "below")
+    return (move_notes(document, "above") if placement == "above" else document).data.decode()
+
+
+def stale_notes(old, new, placement="auto"):
+    """The text of each note that is reported."""
+    settings = Settings(placement=placement, select=("stale-note",))
+    document = read_document(new.encode(), "model.py", placement)
+    findings = engine.analyze(document, settings, Past((old.encode(),))).findings
+    return [finding.anchor.rpartition(" @")[0] for finding in findings]
+
+
+def reported(edit, placement):
+    old = source_text(edit.source, placement)
+    return stale_notes(old, edit.apply(old), placement)
+
+
+def is_right(edit, notes):
+    return any(edit.breaks in note for note in notes) if edit.breaks else not notes
+
+
+if __name__ == "__main__":
+    scores = {}
+    for edit in load_edits():
+        kind = "shape only" if edit.shape else "breaking" if edit.breaks else "harmless"
+        results = {side: reported(edit, side) for side in PLACEMENTS}
+        wrong = {side: notes for side, notes in results.items() if not is_right(edit, notes)}
+        scores.setdefault((edit.batch, kind), []).append(not wrong)
+        if wrong:
+            print(edit.batch, kind, edit.name, wrong)
+    for (batch, kind), rights in scores.items():
+        print(f"{batch}, {kind}: {sum(rights)} of {len(rights)} right in both placements")
