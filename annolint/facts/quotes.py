@@ -15,12 +15,13 @@ from annolint.notes.model import Span
 from annolint.notes.numbers import read_printed
 from annolint.notes.stance import Setting, setting_of
 from annolint.source.configs import Preset
-from annolint.source.document import Note
+from annolint.source.document import Note, Statement
 from annolint.source.keywords import keyword_values, literals
 from annolint.source.values import Bindings, Value, Values, as_number
 
 _CALLERS_TRIED = 4
 _MAX_AXIS = 8
+_FORMULA_SLACK = 0.3
 _JUDGED_BY_RUNS = ("shape", "dtype", "device", "requires_grad")
 _LITERAL = re.compile(r"True|False|None|(['\"])(?P<string>[\w.-]*)\1")
 _OCCASION = re.compile(r"(?<![此这同])时(?!间)|阶段|模式|\b(?:during|at|with|for)\b", re.ASCII)
@@ -37,16 +38,24 @@ class Quotes:
 
     def stale(self, note: Note) -> Iterator[Stale]:
         worked = Worked(note.text)
-        pairs = [pair for pair in worked.pairs() if _is_quote(*pair)]
+        pairs = [pair for pair in worked.pairs() if _is_quote(*pair, note)]
         ends = {
             term.span: equation.span for equation in worked.equations for term in equation.terms
         }
+        reported: set[str] = set()
         for source, stated in pairs:
-            rivals = [other for name, other in pairs if name.text == source.text]
+            if source.text in reported:
+                continue
+            rivals = [
+                other
+                for name, other in pairs
+                if name.text == source.text and other.is_numeric == stated.is_numeric
+            ]
             setting = setting_of(note.text, ends[source.span])
             if note.detachment or not setting.is_asserted or worked.mismatch(source, stated):
                 continue
             if found := self._judge(_Quote(note, worked, source, stated, rivals, setting)):
+                reported.add(source.text)
                 yield found
 
     def _judge(self, quote: _Quote) -> Stale | None:
@@ -58,6 +67,14 @@ class Quotes:
             return None
         if not found.is_default:
             return found
+        # A preset from an earlier sentence may or may not still be meant.
+        nearby = (quote.setting.sentence + quote.setting.after[:30]).lower()
+        if (
+            preset
+            and preset.name.lower() not in nearby
+            and not quote.against(self._view(None, None))
+        ):
+            return None
         if _is_what_if(quote.setting) and not quote.says_default:
             return None
         callers = () if quote.says_default else range(_CALLERS_TRIED)
@@ -86,19 +103,23 @@ class Quotes:
 
 def _is_what_if(setting: Setting) -> bool:
     """Whether it tells what a setting does at another value: `n_groups=1 就是多查询注意力`."""
-    is_chosen = setting.clause.rstrip().endswith("取") and not setting.after.lstrip().startswith(
-        "个"
-    )
-    return is_chosen or bool(
-        _OCCASION.search(setting.sentence) or _CONSEQUENCE.match(setting.after)
-    )
+    if _OCCASION.search(setting.sentence) or _CONSEQUENCE.match(setting.after):
+        return True
+    return setting.clause.rstrip().endswith("取") and not setting.after.lstrip().startswith("个")
 
 
-def _is_quote(source: Term, stated: Term) -> bool:
+def _is_quote(source: Term, stated: Term, note: Note) -> bool:
     if source.expression is None or source.is_numeric or source.text.endswith(_JUDGED_BY_RUNS):
         return False
-    is_number = stated.is_numeric or stated.text[:1].isdigit()
-    return is_number or (source.name is not None and _LITERAL.fullmatch(stated.text) is not None)
+    if stated.is_numeric or read_printed(stated, note.text):
+        return True
+    is_defined_here = note.statement is not None and _assigns(note.statement, source.text)
+    is_formula = is_defined_here and stated.expression is not None and not stated.is_approximate
+    return source.name is not None and (is_formula or _LITERAL.fullmatch(stated.text) is not None)
+
+
+def _assigns(statement: Statement, name: str) -> bool:
+    return not statement.syntax.assigns.isdisjoint((name, f"self.{name}"))
 
 
 class _Quote:
@@ -126,7 +147,7 @@ class _Quote:
         name = self.source.name
         if name and (known := self._values_of(name, values)) is not None:
             if not known or any(
-                self._matches(value, rival) for value in known for rival in self.rivals
+                self._matches(value, rival, values) for value in known for rival in self.rivals
             ):
                 return None
             is_switch = known[0].is_default and as_number(known[0].constant) is None
@@ -145,7 +166,7 @@ class _Quote:
             overrides_default = self.says_default and any(name in s.syntax.words for s in self.code)
             is_open = overrides_default and not any(value.is_default for value in known)
             return [] if is_open or len(known) < len(passed) else known
-        if not any({name, f"self.{name}"} & one.syntax.assigns for one in self.code):
+        if not any(_assigns(one, name) for one in self.code):
             # A lone letter is a formula's symbol, and its value an example.
             if len(name) == 1:
                 return None
@@ -155,22 +176,26 @@ class _Quote:
         own = values.mentioned(name, self.note.scope)
         return [own] if own else None
 
-    def _matches(self, value: Value, stated: Term) -> bool:
+    def _matches(self, value: Value, stated: Term, values: Values) -> bool:
         number = as_number(value.constant)
         if literal := _LITERAL.fullmatch(stated.text):
             return str(value.constant) == (literal["string"] or literal[0]) or number is not None
         if number is None:
             return True
+        printed = read_printed(stated, self.note.text)
+        if stated.expression and stated.expression.names and not printed:
+            # A formula may leave out the code's rounding, as `8×dim/3` does a multiple of 256.
+            result = stated.expression.evaluate(self._lookup(values, {}))
+            return result is None or math.isclose(number, result, rel_tol=_FORMULA_SLACK)
         # A setting such as 0.15 is quoted exactly; only a computed value may be rounded.
         is_setting = isinstance(number, float) and number == float(f"{number:.3g}")
-        printed = read_printed(stated, self.note.text)
         if is_setting and printed and len(printed.units) == 1 and not stated.is_approximate:
             return math.isclose(number, printed.value)
         return self.worked.agrees(number, stated)
 
-    def _against_formula(self, values: Values) -> Stale | None:
+    def _lookup(self, values: Values, used: dict[str, Value]) -> Lookup:
+        """Resolves a formula's names through the note's ties, and records them in `used`."""
         ties = {tie.symbol: tie.variable.name for tie in self.note.ties}
-        used: dict[str, Value] = {}
 
         def lookup(name: str) -> Number | None:
             variable = ties.get(name, name)
@@ -181,6 +206,11 @@ class _Quote:
             used[variable] = value
             return as_number(value.constant)
 
+        return lookup
+
+    def _against_formula(self, values: Values) -> Stale | None:
+        used: dict[str, Value] = {}
+        lookup = self._lookup(values, used)
         wrong = self.worked.mismatch(self.source, self.stated, lookup)
         if not (wrong or self._has_stale_operand(lookup)) or not used:
             return None

@@ -37,7 +37,7 @@ _INDICES = frozenset("ijklmnt")
 _CONSTANTS = frozenset("eπ")
 _NOTATIONS = frozenset("ONUERI")
 """Before a bracket or a power: order, distributions, expectation, reals, indicator."""
-_SPELLINGS = {"epsilon": "eps", "lamda": "lambda", "eta": "lr", "mu": "mean", "sigma": "std"}
+_SPELLINGS = {"epsilon": "eps", "eta": "lr", "mu": "mean", "sigma": "std"}
 
 
 class Symbols:
@@ -83,7 +83,9 @@ class Symbols:
             return True
         words = self._code_words(note.scope)
         if not stem.isascii():
-            spelled = unicodedata.name(stem).split()[-1 if stem not in "ϵϕ" else -2].lower()
+            # Unicode spells λ without its b.
+            letter = unicodedata.name(unicodedata.normalize("NFKC", stem))
+            spelled = "lambda" if stem in "λΛ" else letter.split()[-1].lower()
             return (stem == "σ" and note.text.count("σ(") > 0) or bool(
                 {spelled, _SPELLINGS.get(spelled)} & words
             )
@@ -163,7 +165,9 @@ def _results(formulas: list[Equation], symbols: list[Mention]) -> set[str]:
         for formula in formulas
         if formula.terms[0].text in formula.terms[1].text
     }
-    return {name for name in defined if name[:1] in ("y", "o") or counts[name] > 1} - recurring
+    return {
+        name for name in defined if name[:1] in ("y", "o", "Y", "O") or counts[name] > 1
+    } - recurring
 
 
 def _explained_in(note: Note) -> Iterator[str]:

@@ -28,7 +28,7 @@ _CONTINUED_BEFORE = re.compile(
 )
 _CONTINUED_AFTER = re.compile(
     r" *(?:[加减乘除余模°度~～…<>≤≥]|的(?:一半|[平立]方|倒数| ?\S{1,3} ?次)|[(（]? ?mod\b|是错"
-    r"|[毫微]?秒|分钟|小时|天|字节|比特|(?:[mu]?s|seconds?|minutes?|hours?|days?|bytes?|bits?|deg\w*)\b)"
+    r"|[毫微]?秒|分钟|小时|天|(?:[mu]?s|seconds?|minutes?|hours?|days?|deg\w*)\b)"
 )
 _FINITE_PRECISION = re.compile(r"float|fp[0-9]|bf16|int[0-9]|精度|浮点|舍入|溢出|round|flow")
 

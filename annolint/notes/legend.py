@@ -20,7 +20,7 @@ _ENTRY = re.compile(
 _AXIS_SYMBOL = re.compile(r"[A-Z](?:[A-Za-z0-9]{0,2}|_[A-Za-z0-9]{1,8})'*")
 _SIZE_MEANING = re.compile(
     r"shape\[|size|len|dim|num|count|batch|head|width|height|channel|rank|top_?k|hidden"
-    r"|(?<![a-z])[nd]_|[数维长宽高批]|大小|尺寸|通道"
+    r"|(?<![a-z])[dn]_|[数维长宽高批]|大小|尺寸|通道"
 )
 _PROSE = re.compile(r"[A-Za-z][\w'/-]*(?: [\w'/-]+)+")
 _NOT_SYMBOLS = words("shape dtype device requires_grad axis eps size")

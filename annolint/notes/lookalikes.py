@@ -42,7 +42,7 @@ _POINT_AFTER = re.compile(
 )
 _RESULT = re.compile(
     r"(?:\b(?:(?:in|out)puts?|out|results?|returns?|gives|get|produces?|now|tensor|build|create"
-    r"|(?:reshap|view|flatten|expand|broadcast|permut|transpos|squeez|unsqueez|conver|back)\w*"
+    r"|(?:reshap|view|flatten|expand|broadcast|permut|transpos|squeez|unsqueez|convert|back)\w*"
     r"(?:(?: \w+){0,3} (?:to|as|into))?)(?: an?| the)?"
     r"|输[入出]|得到|结果|返回|[后成]|张量|特征图?|此时|现在|最终|展平|变换?)$",
     re.ASCII | re.IGNORECASE,

@@ -15,6 +15,7 @@ _NUMBER = re.compile(
     r"(?P<percent>%)?"
 )
 _UNIT = re.compile(r" ?(?:([KkMGTB])(?:i?B|b|FLOPs?)?(?![A-Za-z])|(万亿|百万|千万|[千万亿]))")
+_BITS_OR_BYTES = re.compile(r" ?(?:字节|比特|bytes?\b|bits?\b)")
 _UNIT_SIZES: dict[str, tuple[float, ...]] = {
     "K": (1e3, 2**10), "k": (1e3, 2**10), "M": (1e6, 2**20), "G": (1e9, 2**30), "B": (1e9,),
     "T": (1e12, 2**40), "千": (1e3,), "万": (1e4,), "百万": (1e6,), "千万": (1e7,), "亿": (1e8,),
@@ -64,7 +65,9 @@ def read_printed(term: Term, text: str) -> Printed | None:
     digits = float(f"{whole}.{fraction}")
     step = 10.0 ** max(min(places, 300), -300) * (abs(value) / digits if value else 1)
     units = _UNIT_SIZES[unit[1] or unit[2]] if unit else (100.0,) if number["percent"] else ()
-    is_exact = not (is_rough or fraction or number["scale"] or number["percent"])
+    if _BITS_OR_BYTES.match(text, end):
+        units = (8, 1 / 8)
+    is_exact = not (is_rough or units or fraction or number["scale"])
     return Printed(value, step or math.ulp(0), (1.0, *units), is_exact, bool(number["percent"]))
 
 

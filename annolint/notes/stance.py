@@ -54,7 +54,10 @@ class Setting(NamedTuple):
     def owners(self) -> list[str]:
         """Names of models or libraries that the sentence may be about: `LLaMA 用 eps=1e-5`."""
         here = max(self.sentence.rfind(word) for word in ("这里", "此处", "本实现", "here"))
-        return _PROPER_NOUN.findall(self.sentence[max(here, 0) :])
+        owners: list[str] = _PROPER_NOUN.findall(self.sentence[max(here, 0) :])
+        # `默认对应 7B：…` speaks of this code.
+        is_default = self.sentence.lstrip().startswith("默认") or "，默认" in self.sentence
+        return [owner for owner in owners if not (is_default and owner[0].isdigit())]
 
 
 def setting_of(text: str, span: Span) -> Setting:

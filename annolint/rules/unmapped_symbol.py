@@ -3,7 +3,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from annolint.context import Context
-from annolint.facts.symbols import Symbols
 from annolint.language import Text
 from annolint.notes.tags import Layer
 from annolint.rules.base import Problem, Rule
@@ -18,9 +17,15 @@ _HELP = Text(
 
 
 def check(context: Context) -> Iterator[Problem]:
+    notes = [note for note in context.document.tagged_notes if note.layer is Layer.ALGORITHM]
+    if not notes:
+        return
+    # Imported here, so that a run answered from the cache compiles none of its patterns.
+    from annolint.facts.symbols import Symbols
+
     symbols = Symbols(context.document, context.names, context.settings.dims)
-    for note in context.document.tagged_notes:
-        if note.layer is Layer.ALGORITHM and (loose := symbols.unmapped(note)):
+    for note in notes:
+        if loose := symbols.unmapped(note):
             quoted = [f"`{symbol.name}`" for symbol in loose]
             message = _MESSAGE.format(symbols=Text(", ".join(quoted), "、".join(quoted)))
             advice = _HELP.format(symbol=loose[0].name)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from annolint.context import Context
 from annolint.language import Text
-from annolint.notes.arithmetic import Worked
 from annolint.notes.model import Span
 from annolint.rules.base import Problem, Rule
 
@@ -15,7 +14,13 @@ _HELP = Text(
 
 
 def check(context: Context) -> Iterator[Problem]:
-    for note in context.document.tagged_notes:
+    notes = context.document.tagged_notes
+    if not notes:
+        return
+    # Imported here, so that a run answered from the cache compiles none of its patterns.
+    from annolint.notes.arithmetic import Worked
+
+    for note in notes:
         worked = Worked(note.text)
         for pair in worked.pairs():
             if wrong := worked.mismatch(*pair):

@@ -75,7 +75,7 @@ class Configs:
                 yield from self._preset(name, value, scope, in_table=True)
         elif type(node) is cst.Return:
             yield from self._preset(scope.name, node.value, scope, in_table=False)
-        elif scope.kind != "def":
+        elif scope.kind != "def" and (statement.parent is None or statement.parent.opens):
             for name in statement.syntax.assigns:
                 yield from self._preset(name, node.value, scope, in_table=False)
 

@@ -94,10 +94,6 @@ class Values:
                 return self.variable(name, method)
         return self.variable(name, scope) or self._field(name, None)
 
-    def number(self, name: str, scope: Scope) -> Number | None:
-        value = self.mentioned(name, scope)
-        return as_number(value.constant) if value else None
-
     def variable(self, name: str, scope: Scope) -> Value | None:
         key = (name, scope)
         if key not in self._known and self._hops < _MAX_HOPS:
@@ -182,16 +178,13 @@ class Values:
         return self._member(name, owners[0]) if len(owners) == 1 else None
 
     def _parameter(self, name: str, function: Scope) -> Value | None:
-        passed = list(self._arguments(name, function)) if self.caller is not None else []
-        if passed and self.caller is not None:
-            value = self.of(passed[self.caller % len(passed)])
-            return value._replace(is_default=True) if value else None
         parameter = _parameter(name, function)
-        site = (
-            Site(parameter.default, function.parent or function)
-            if parameter and parameter.default
-            else None
-        )
+        default = parameter.default if parameter else None
+        uses_default = self.caller is None and default is not None
+        if passed := [] if uses_default else list(self._arguments(name, function)):
+            value = self.of(passed[(self.caller or 0) % len(passed)])
+            return value._replace(is_default=True) if value else None
+        site = Site(default, function.parent or function) if default else None
         return self._overridable(name, site)
 
     def _overridable(self, name: str, default: Site | None) -> Value | None:

@@ -84,6 +84,7 @@ def model(code, note):
         ("m = x.triu(1)", "m = x.triu()", "diagonal=1，不含对角线"),
         ('y = up(x, mode="nearest")', 'y = up(x, mode="bilinear")', 'mode="nearest"'),
         ("limit = 7.0", "limit = 10.0", "截断阈值 limit=7"),
+        ("s = self.n_heads**-0.5", "s = self.n_heads**-1", "s=1/√n_heads"),
         ("k = 2", "k = 4", "取前 k=2 个"),
         ("scale = 64**-0.5", "scale = 64**-1", "scale=1/√64=0.125"),
         ("scale = 128**-0.5", "scale = 64**-0.5", "scale≈0.0884"),
@@ -122,6 +123,7 @@ def test_an_edit_to_the_statement_is_caught(stale, code, edited, note):
         ("head_dim=dim//n_heads=512//32=16", "512", "1024"),
         ("1/√head_dim=0.25", "512", "1024"),
         ("s=1/√d，d对应head_dim → s=0.25", "512", "1024"),
+        ("默认对应 1B：dim=512", "512", "256"),
         ("dropout=0.15", "0.15", "0.1"),
         ("默认 tied=False", "False", "True"),
         ("Toy 的 norm_eps=1e-6", "1e-6", "1e-5"),
@@ -161,6 +163,8 @@ def test_an_edit_to_the_config_is_caught(stale, write, note, old, new):
         ("y = x", "top_k=1 is Switch routing"),
         ("y = x", "with e.g. n_heads=8, each head is wider"),
         ("y = x", "d=64 → 0.125"),
+        ("y = x", "tiny 只用于测试。完整的模型更宽，n_heads=32"),
+        ("width = (8 * self.config.dim // 3 + 255) // 256 * 256", "width=8×dim/3"),
         ("y = x", "BASE=10K，BASE=1e4"),
         ("y = x", "n_heads=n_groups=1 是最简单的情形"),
         ("y = x.flatten(2)", "沿 dim=1 看是各个词元"),
@@ -211,6 +215,22 @@ def test_a_parameter_has_its_default_or_what_the_file_passes(stale):
     ]
     assert stale(NORM.format(note="eps=1e-6", rest="norm = Norm(4, 1e-6)")) == []
     assert len(stale(NORM.format(note="默认 eps=1e-6", rest="norm = Norm(4, 1e-6)"))) == 1
+
+
+def test_a_parameter_without_a_default_has_what_the_file_passes(stale, write):
+    source = """
+    from .config import ToyConfig
+
+    def group_size(heads, groups):
+        return heads // groups
+        # 【算法层】 heads//groups=32//8=4
+
+    def build(config: ToyConfig):
+        return group_size(config.n_heads, groups=config.n_groups)
+    """
+    assert stale(source) == []
+    write("toy/config.py", CONFIG.replace("= 8", "= 16"))
+    assert len(stale(source)) == 1
 
 
 def test_a_value_that_is_set_twice_is_unknown(stale):

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from annolint.engine import analyze
 from annolint.settings import Settings
@@ -40,6 +42,7 @@ def findings(note):
         ("3×7168×2048≈{}", "44,000,000", "46,000,000"),
         ("576×61×2≈{} KB", "68.6", "86.6"),
         ("4096×32={}", "128K", "64K"),
+        ("4×4={} 字节", "16", "26"),
         ("2^10≈{}", "1000", "2000"),
         ("8/256={}", "3.125%", "31.25%"),
         ("8/256×100={}", "3.125%", "3.5%"),
@@ -118,3 +121,25 @@ def test_the_finding_shows_the_true_value_at_the_sum():
     (found,) = findings("θ_i=10000^(-2i/d)，d=128 → θ_1≈0.99985")
     assert found.message.en == "`θ_1` is 0.86596, not 0.99985"
     assert found.source_line[found.column - 1 : found.end_column - 1] == "θ_1≈0.99985"
+
+
+PIECES = [
+    *"()（），=≈→×^/+-_ .。%{}θidx10ΣWϵᵢK",
+    "2.5",
+    "1e9",
+    "dim",
+    "eps",
+    "对应",
+    "ReLU",
+    "f(1)",
+]
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
+def test_any_formula_gives_findings_that_lie_in_its_note(note):
+    source = f"y = F.gelu(x, dim=-1, eps=1e-6)\n# 【算法层】 {note}\n".encode()
+    for found in analyze(read_document(source, "m.py"), Settings()).findings:
+        if found.code.startswith("AL5"):
+            assert found.line == 2
+            assert found.column < found.end_column <= len(found.source_line) + 1
