@@ -41,4 +41,5 @@ def fix_source(source: str, path: StrPath = "<source>") -> str:
 
 def _run(source: str | bytes, path: StrPath, options: Options) -> Outcome:
     data = encode(source) if isinstance(source, str) else source
-    return check_task(Task(os.fspath(path), find_settings(path), options, data=data))
+    name = os.fspath(path)
+    return check_task(Task(name, find_settings(name), options, data=data))

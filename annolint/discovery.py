@@ -75,12 +75,15 @@ def _ignore_file(folder: Path, name: str = ".gitignore") -> _IgnoreFiles:
     return ((folder, _matcher(usable)),)
 
 
+def repository_root(folder: Path) -> Path | None:
+    return next((top for top in (folder, *folder.parents) if (top / ".git").exists()), None)
+
+
 def _inherited_ignores(folder: Path) -> _IgnoreFiles:
     """From the repository's root down; none for a folder that is ignored, yet was asked for."""
-    chain = [folder, *folder.parents]
-    top = next((i for i, parent in enumerate(chain) if (parent / ".git").exists()), 0)
-    ignores = _ignore_file(chain[top], ".git/info/exclude")
-    for parent in reversed(chain[1 : top + 1]):
+    root = repository_root(folder) or folder
+    ignores = _ignore_file(root, ".git/info/exclude")
+    for parent in reversed([parent for parent in folder.parents if parent.is_relative_to(root)]):
         ignores += _ignore_file(parent)
     return () if _is_ignored(folder, "/", ignores) else ignores
 

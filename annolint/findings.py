@@ -30,6 +30,8 @@ class Finding(NamedTuple):
     """The text that it is about, which stays the same when lines move."""
     measure: float | None = None
     """The figure behind a threshold finding, such as a density."""
+    statement_line: int | None = None
+    """The statement of the note at fault."""
 
 
 def fingerprinted(findings: Iterable[Finding]) -> Iterator[tuple[Finding, str]]:

@@ -1,4 +1,4 @@
-"""Findings as text or JSON, for `check` and `verify`."""
+"""Findings in each output format, for `check` and `verify`."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import argparse
 import sys
 from collections.abc import Mapping, Sequence
 
-from annolint.cli.terminal import printable, use_colour, width, write_json
+from annolint.cli.terminal import printable, use_colour, width, write_json, write_utf8
 from annolint.findings import Finding
 from annolint.language import Language, Text
 
-FORMATS = ("text", "json")
+FORMATS = ("text", "json", "github", "sarif", "gitlab")
 
 _MAX_LINE = 200
 _HELP = Text("help", "建议")
@@ -29,9 +29,16 @@ def write_findings(
     """`extra` holds further keys of the JSON object."""
     if form == "json":
         write_json({"findings": [as_json(f, language) for f in findings], **(extra or {})})
-    else:
+    elif form == "text":
         colour = use_colour()
         sys.stdout.write("".join(as_text(f, language, colour) + "\n\n" for f in findings))
+    else:
+        from annolint.cli.ci_formats import github, gitlab, sarif
+
+        if form == "github":
+            write_utf8(github(findings, language))
+        else:
+            write_json((sarif if form == "sarif" else gitlab)(findings, language))
 
 
 def as_json(finding: Finding, language: Language) -> dict[str, object]:

@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from annolint.context import Context
+from annolint.edits import Edit
 from annolint.language import Text
 from annolint.rules.base import Problem, Rule
 
@@ -16,7 +17,8 @@ def check(context: Context) -> Iterator[Problem]:
             comment = note.comments[0]
             message = _MESSAGE.format(written=comment.text[tag.start : tag.end])
             advice = _HELP.format(tag=tag.nearest.tag)
-            yield Problem(comment.range(tag.start, tag.end), message, advice, note)
+            at = comment.range(tag.start, tag.end)
+            yield Problem(at, message, advice, note, suggestion=(Edit(at, tag.nearest.tag),))
 
 
 RULE = Rule(

@@ -85,7 +85,15 @@ def test_discovery(write, cli):
     write("src/.gitignore", "/local.py\n")
     write("annolint.toml", "exclude = ['legacy']")
     write("env/pyvenv.cfg", "")
-    skipped = ["build/a.py", "src/a_gen.py", "src/local.py", "legacy/a.py", "env/a.py", ".hidden/a.py", "a.txt"]
+    skipped = [
+        "build/a.py",
+        "src/a_gen.py",
+        "src/local.py",
+        "legacy/a.py",
+        "env/a.py",
+        ".hidden/a.py",
+        "a.txt",
+    ]
     for name in [*skipped, "src/kept_gen.py", "src/deep/local.py"]:
         write(name, BAD)
     Path("src/loop").symlink_to("..")

@@ -99,7 +99,8 @@ def test_formatting_creates_no_finding(placement, width):
 
 LINES = [
     "    y = x", "    y = g(\n        x,\n    )", "    if x:\n        y = 1", "    import os", "", "    # old",
-    "    def g():\n        return 1", "    #【工程层】复用KV缓存", "# 【算法层】 逐项相加", "      #  【结构层】 残差块",
+    "    def g():\n        return 1", "    #【工程层】复用KV缓存", "# 【算法层】 逐项相加",
+    "      #  【结构层】 残差块",
     "    y = x  #【工程层】 不做拷贝", "    # query: 查询", "        # 【工程层】 只走一次",
 ]  # fmt: skip
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from annolint.rules import all_rules
+from annolint.settings import KEYS
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "rules"
 # These need a history or a run, and their own tests run their examples.
@@ -39,3 +40,8 @@ def test_rendered_findings(language, write, cli):
     write("model.py", (FIXTURES / "faulty.py").read_bytes())
     expected = (FIXTURES / f"faulty.{language}.txt").read_text(encoding="utf-8")
     assert cli("check", "--language", language).out == expected
+
+
+def test_every_setting_is_listed(cli):
+    listing = cli("rule", "--settings").out
+    assert all(f"| `{key}` |" in listing for key in KEYS)

@@ -1,0 +1,23 @@
+"""`annolint server`."""
+
+from __future__ import annotations
+
+import argparse
+from importlib.util import find_spec
+
+from annolint.errors import AnnolintError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--stdio", action="store_true", help="the only transport; accepted since clients pass it"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if find_spec("pygls") is None:
+        raise AnnolintError("the language server needs pygls: install annolint's `server` extra")
+    from annolint.integrations.server.protocol import serve
+
+    serve()
+    return 0
