@@ -21,7 +21,6 @@ from model_src.registry import find_model
 CASES: dict[str, dict[str, Any]] = {
     "deepseek-v3": {
         "vocab_size": 8000,
-        "hidden_size": 512,
         "intermediate_size": 1536,
         "num_hidden_layers": 4,
         "first_k_dense_replace": 1,
@@ -38,7 +37,6 @@ CASES: dict[str, dict[str, Any]] = {
     },
     "deepseek-v4": {
         "vocab_size": 8000,
-        "hidden_size": 512,
         "num_hidden_layers": 4,
         "compress_ratios": [0, 4, 128, 4],
         "num_hash_layers": 1,
@@ -77,8 +75,9 @@ def their_step(
     return output.logits, output.cache
 
 
-def contenders(name: str, device: str, dtype: torch.dtype) -> dict[str, Step]:
-    config = transformers.AutoConfig.for_model(name.replace("-", "_"), **CASES[name])
+def contenders(name: str, width: int, device: str, dtype: torch.dtype) -> dict[str, Step]:
+    sizes = CASES[name] | {"hidden_size": width}
+    config = transformers.AutoConfig.for_model(name.replace("-", "_"), **sizes)
     theirs = transformers.AutoModelForCausalLM.from_config(config)
     spec = find_model(name)
     assert spec.from_transformers is not None
@@ -113,7 +112,7 @@ def measure(step: Step, ids: torch.Tensor) -> tuple[dict[str, float], torch.Tens
 
 
 def compare(name: str, args: argparse.Namespace) -> None:
-    steps = contenders(name, args.device, options.DTYPES[args.dtype])
+    steps = contenders(name, args.hidden_size, args.device, options.DTYPES[args.dtype])
     ids = torch.randint(CASES[name]["vocab_size"], (1, args.context + STEPS), device=args.device)
     warm = {label: measure(step, ids)[1] for label, step in steps.items()}
     error = (warm["ours"] - warm["eager+eager"]).abs().max()
@@ -135,6 +134,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", choices=CASES, help="default: all")
     parser.add_argument("--context", type=options.positive, default=2048)
+    parser.add_argument("--hidden-size", type=options.positive, default=512)
     parser.add_argument("--rounds", type=options.positive, default=5)
     parser.add_argument("--device", type=options.device, default="cpu")
     parser.add_argument("--dtype", choices=options.DTYPES, default="float32")

@@ -8,7 +8,7 @@ from model_src.deepseek_v4.cache import LayerState, Timeline, take
 from model_src.deepseek_v4.compressor import Compressor
 from model_src.deepseek_v4.config import DeepseekV4Config, LayerType
 from model_src.deepseek_v4.indexer import Indexer, chunk_size, indexer_loss
-from model_src.deepseek_v4.rope import rotate_last
+from model_src.deepseek_v4.rope import rotate
 from model_src.layers.norm import RMSNorm, rms_normalize
 
 
@@ -19,9 +19,9 @@ class Attention(nn.Module):
     # 【算法层】 flash：上下文有 1048576 个词元时，前一种层里一个词元看 128+512=640 个向量，
     # 后一种看 128+1048576/128=8320 个。
     # 【数据流层】 图例：B=x.shape[0]，S=x.shape[1]，H=self.n_heads，Dh=self.head_dim，
-    # D=self.config.hidden_size，Cq=self.config.q_lora_rank，Dr=self.config.qk_rope_head_dim，
+    # D=self.config.hidden_size，Cq=self.config.q_lora_rank，
     # G=self.config.o_groups，Co=self.config.o_lora_rank，T=min(timeline.past, self.window-1)+x.shape[1]，
-    # C=total，K=min(self.config.index_topk, C)，Q=q.shape[2]，M=memory.shape[1]，Tq=last-first，Cv=reach
+    # C=total，K=min(self.config.index_topk, C)，Q=q.shape[1]，M=memory.shape[1]，Tq=last-first，Cv=reach
     def __init__(self, config: DeepseekV4Config, kind: LayerType) -> None:
         super().__init__()
         self.config, self.window = config, config.sliding_window
@@ -54,33 +54,32 @@ class Attention(nn.Module):
     def forward(
         self,
         x: Tensor,
-        cos: Tensor,
-        sin: Tensor,
+        turns: Tensor,
         timeline: Timeline,
         cache: LayerState | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         """Return the output, and in training the indexer's loss."""
-        # 【数据流层】 cos.shape=(B, S, Dr//2) | dtype=torch.float32
+        # 【数据流层】 turns.dtype=torch.complex64
         state = cache or LayerState()
         # 【结构层】 不带缓存，就等于带一份用完即弃的空缓存。训练、预填充和解码因此共用同一套压缩的代码。
         q_latent = self.q_a_norm(self.q_a_proj(x))
         # 【数据流层】 q_latent.shape=(B, S, Cq) | dtype=model
-        q = self.q_b_proj(q_latent).unflatten(-1, (self.n_heads, self.head_dim)).transpose(1, 2)
-        q = rotate_last(rms_normalize(q, self.config.rms_norm_eps), cos, sin)
-        # 【数据流层】 q.shape=(B, H, S, Dh) | dtype=model
+        q = self.q_b_proj(q_latent).unflatten(-1, (self.n_heads, self.head_dim))
+        q = rotate(rms_normalize(q, self.config.rms_norm_eps), turns)
+        # 【数据流层】 q.shape=(B, S, H, Dh) | dtype=model
         # 【算法层】 每个头再做一次不带增益的均方根归一化。点积的两边都归一化过，分数就有了上界，
         # 不会在训练中失控。flash：键向量的增益为 1 时，缩放后的分数不超过 512/√512≈22.6。
-        kv = rotate_last(self.kv_norm(self.kv_proj(x)).unsqueeze(1), cos, sin).squeeze(1)
+        kv = rotate(self.kv_norm(self.kv_proj(x)).unsqueeze(2), turns).squeeze(2)
         # 【数据流层】 kv.shape=(B, S, Dh) | dtype=model
         recent = state.window.extend(kv, self.window - 1, timeline.real)
         # 【数据流层】 recent.shape=(B, T, Dh) | dtype=model
         # 【算法层】 窗口不只是为了看清近处。还没凑满一块的词元不在任何条目里，只能从窗口看到。
-        # flash：窗口与最大的压缩比都是 128，恰好不留盲区。
+        # flash：窗口与最大的压缩比都是 128，所以不留盲区。
         entries, selection, loss = kv[:, :0], None, None
         if self.compressor is not None:
             entries = self.compressor(x, timeline, state.compressor)
         if self.indexer is not None:
-            selection = self.indexer(x, q_latent, cos, sin, timeline, state.indexer)
+            selection = self.indexer(x, q_latent, turns, timeline, state.indexer)
         picks = None if selection is None else selection.picks
         if x.shape[1] == 1:
             heads = self.attend_one(q, recent, entries, picks, timeline)
@@ -88,8 +87,8 @@ class Attention(nn.Module):
             heads, attended = self.attend_many(q, recent, entries, picks, timeline)
             if selection is not None and attended is not None:
                 loss = indexer_loss(selection, attended, timeline.real)
-        heads = rotate_last(heads, cos, -sin)
-        # 【数据流层】 heads.shape=(B, H, S, Dh) | dtype=model
+        heads = rotate(heads, turns.conj())
+        # 【数据流层】 heads.shape=(B, S, H, Dh) | dtype=model
         # 【算法层】 键向量转过了，值向量是同一个向量，也就跟着带上了绝对位置。按提问者的位置反向转回去，
         # 剩下的只有相对距离：位置 1000 读位置 997，与位置 10 读位置 7，内容都只转了 997-1000=-3 个位置的角度。
         return self.project_out(heads), loss
@@ -111,7 +110,7 @@ class Attention(nn.Module):
             near = self.window_mask(timeline.positions, recent.shape[1])
             visible = torch.cat((near, far), dim=-1)
         return self.attend(q, torch.cat((recent, entries), dim=1), visible)[0]
-        # 【数据流层】 shape=(B, H, 1, Dh) | dtype=model
+        # 【数据流层】 shape=(B, 1, H, Dh) | dtype=model
 
     def attend_many(
         self,
@@ -123,7 +122,7 @@ class Attention(nn.Module):
     ) -> tuple[Tensor, Tensor | None]:
         """Also return, if the indexer is learning, the weight that each entry received."""
         # 【结构层】 一次处理许多词元：切成小段，每段只与自己够得着的向量相乘。
-        total, held = entries.shape[1], recent.shape[1] - queries.shape[2]
+        total, held = entries.shape[1], recent.shape[1] - queries.shape[1]
         far = torch.arange(total, device=queries.device) < timeline.completed(self.ratio)
         # 【数据流层】 far.shape=(B, S, C) | dtype=torch.bool
         if picks is not None:
@@ -132,8 +131,8 @@ class Attention(nn.Module):
             # 代价是落选的条目也算了分数：预填充要真正稀疏，需要专门的内核。
         learning = self.training and torch.is_grad_enabled() and picks is not None
         outputs, attended, start = [], [], 0
-        for q in queries.split(chunk_size(queries), dim=2):
-            end = start + q.shape[2]
+        for q in queries.split(chunk_size(queries), dim=1):
+            end = start + q.shape[1]
             first, last = max(held + start - self.window + 1, 0), held + end
             # 【工程层】 只切出这一段的窗口覆盖的列。若先算出整个方阵再遮住，
             # 窗口部分的计算量就成了序列长度的平方。flash：2048 个词元按 128 个一段，
@@ -147,11 +146,11 @@ class Attention(nn.Module):
             heads, probs = self.attend(q, memory, torch.cat((near, far[:, start:end, :reach]), -1))
             outputs.append(heads)
             if learning:
-                received = probs.detach()[..., last - first :].sum(dim=1)
+                received = probs.detach()[..., last - first :].sum(dim=2)
                 # 【数据流层】 received.shape=(B, Q, Cv) | dtype=torch.float32 | requires_grad=False
                 attended.append(F.pad(received, (0, total - reach)))
             start = end
-        return torch.cat(outputs, dim=2), torch.cat(attended, dim=1) if learning else None
+        return torch.cat(outputs, dim=1), torch.cat(attended, dim=1) if learning else None
 
     def window_mask(self, positions: Tensor, columns: int) -> Tensor:
         """What tokens at `positions` see of the `columns` tokens that end with the last of them."""
@@ -165,18 +164,18 @@ class Attention(nn.Module):
     def attend(self, q: Tensor, memory: Tensor, visible: Tensor | None) -> tuple[Tensor, Tensor]:
         rows = q.shape[1:3]
         scores = (q.flatten(1, 2) @ memory.mT).unflatten(1, rows).float() * self.head_dim**-0.5
-        # 【数据流层】 scores.shape=(B, H, Q, M) | dtype=torch.float32
+        # 【数据流层】 scores.shape=(B, Q, H, M) | dtype=torch.float32
         # 【工程层】 把头并入查询向量的行，一次矩阵乘法只读一遍 memory，不必为每个头复制一份。
         if visible is not None:
-            scores = scores.masked_fill(~visible.unsqueeze(1), -torch.inf)
-        sinks = self.sinks.float().view(-1, 1, 1).expand(*scores.shape[:3], 1)
-        # 【数据流层】 sinks.shape=(B, H, Q, 1) | dtype=torch.float32
+            scores = scores.masked_fill(~visible.unsqueeze(2), -torch.inf)
+        sinks = self.sinks.float().unsqueeze(1).expand(*scores.shape[:3], 1)
+        # 【数据流层】 sinks.shape=(B, Q, H, 1) | dtype=torch.float32
         probs = torch.cat((scores, sinks), dim=-1).softmax(dim=-1)[..., :-1]
-        # 【数据流层】 probs.shape=(B, H, Q, M) | dtype=torch.float32
+        # 【数据流层】 probs.shape=(B, Q, H, M) | dtype=torch.float32
         # 【算法层】 普通的 softmax 必须把权重分完，哪怕没有一个词元相关。注意力汇参加归一化，随后被丢掉，
         # 权重之和于是可以小于 1：两个词元的分数都是 0、汇的分数是 2，它们一共只得到 2/(2+exp(2))≈0.213。
         heads = (probs.to(memory.dtype).flatten(1, 2) @ memory).unflatten(1, rows)
-        # 【数据流层】 heads.shape=(B, H, Q, Dh) | dtype=model
+        # 【数据流层】 heads.shape=(B, Q, H, Dh) | dtype=model
         # 【算法层】 o=Σ_j p_j×m_j，o对应heads，p对应probs，m对应memory。打分用的是 memory，取出的也是它。
         return heads, probs
 
@@ -184,7 +183,7 @@ class Attention(nn.Module):
         # 【结构层】 分组输出投影：各组先用自己的矩阵降维，拼起来再投影一次。
         # flash：直接投影要 32768×4096=134,217,728 个参数，分成 8 组后是 8×4096×1024+8192×4096=67,108,864 个。
         groups = self.config.o_groups
-        grouped = heads.transpose(1, 2).flatten(2).unflatten(2, (groups, -1))
+        grouped = heads.flatten(2).unflatten(2, (groups, -1))
         # 【数据流层】 grouped.shape=(B, S, G, H*Dh//G) | dtype=model
         weight = self.o_a_proj.weight.unflatten(0, (groups, -1))
         # 【数据流层】 weight.shape=(G, Co, H*Dh//G) | dtype=model

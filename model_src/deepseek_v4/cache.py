@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from model_src.layers.cache import SequenceBuffer
-from model_src.layers.config import require
+from model_src.errors import ModelError
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Timeline:
 
     # 【结构层】 本次送入的词元在各自句子里的位置，所有层共用一份。past 是缓存已有的列数，含填充词元；
     # positions 只数真实词元，所以各行的起点可以不同。没有填充时 real 是 None。
-    # 【数据流层】 图例：B=x.shape[0]，S=x.shape[1]，F=x.shape[2]，T=held+S，L=keep，J=count，N=capacity
+    # 【数据流层】 图例：B=x.shape[0]，S=x.shape[1]，W=x.shape[2]，T=held+S，L=keep，J=index.shape[1]，N=capacity
 
     past: int
     positions: Tensor
@@ -30,9 +30,8 @@ class Timeline:
 
 def take(x: Tensor, index: Tensor) -> Tensor:
     """From x (batch, length, width), each row's own `index` (batch, count)."""
-    count = index.shape[1]
-    return x.gather(1, index.unsqueeze(-1).expand(-1, count, x.shape[2]))
-    # 【数据流层】 shape=(B, J, F) | dtype=x.dtype
+    return x[torch.arange(len(x), device=x.device).unsqueeze(1), index]
+    # 【数据流层】 shape=(B, J, W) | dtype=x.dtype
 
 
 class Tail:
@@ -44,10 +43,11 @@ class Tail:
     def extend(self, x: Tensor, size: int, real: Tensor | None) -> Tensor:
         """Return what was kept followed by x, and keep the last `size` real tokens of that."""
         old = x[:, :0] if self.kept is None else self.kept
-        require(len(old) == len(x), f"the cache holds a batch of {len(old)}, not {len(x)}")
+        if old.shape[0] != x.shape[0]:
+            raise ModelError(f"the cache holds a batch of {len(old)}, not {len(x)}")
         held, length = old.shape[1], x.shape[1]
         joined = torch.cat((old, x), dim=1)
-        # 【数据流层】 joined.shape=(B, T, F) | dtype=x.dtype
+        # 【数据流层】 joined.shape=(B, T, W) | dtype=x.dtype
         # 【算法层】 旧词元靠右，新词元靠左，接起来以后每行的真实词元连成一段，列号之差就是距离。
         keep = min(size, held + length)
         if real is None:
@@ -68,15 +68,16 @@ class CompressorState:
     # 【结构层】 一个压缩器的记忆：尚待压缩的词元，和已经压好的条目。整个键值缓存里，只有后者随上下文增长。
     def __init__(self) -> None:
         self.pending = Tail()
-        self.buffer = SequenceBuffer()
         self.entries: Tensor | None = None
 
     def write(self, x: Tensor, numbers: Tensor, capacity: int) -> Tensor:
         """Store entries x under their `numbers` (batch, count), and return `capacity` of them."""
-        blank = x.new_zeros(len(x), capacity - self.buffer.length, x.shape[2])
+        old = x[:, :0] if self.entries is None else self.entries
+        grown = F.pad(old, (0, 0, 0, capacity - old.shape[1]))
         # 【工程层】 空位必须清零，不能留着未初始化的内存：被遮住的条目权重是 0，但 0 乘 NaN 仍是 NaN。
-        self.entries = self.buffer.append(blank).scatter_(1, numbers.unsqueeze(-1).expand_as(x), x)
-        # 【数据流层】 self.entries.shape=(B, N, F) | dtype=x.dtype
+        # 另建一份而不改写旧的，在 inference_mode 里写成的缓存，出来以后才能接着用。
+        self.entries = grown.scatter_(1, numbers.unsqueeze(-1).expand_as(x), x)
+        # 【数据流层】 self.entries.shape=(B, N, W) | dtype=x.dtype
         # 【算法层】 按编号写入，而不是接在末尾：有填充时各行进度不同。没凑满的块也会写进来，但它不可见，
         # 凑满之后会被覆盖。
         return self.entries

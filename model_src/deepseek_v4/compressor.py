@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from model_src.deepseek_v4.cache import CompressorState, Timeline, take
 from model_src.deepseek_v4.config import DeepseekV4Config
-from model_src.deepseek_v4.rope import rotate_last
+from model_src.deepseek_v4.rope import rotate, turns_at
 from model_src.layers.norm import RMSNorm
 from model_src.layers.rope import RotaryEmbedding
 
@@ -39,7 +39,8 @@ class Compressor(nn.Module):
         # 【结构层】 前一半是内容，后一半是分数。这份内容与滑动窗口里的向量无关，各有各的投影。
         tokens = state.pending.extend(projected, self.span - 1, timeline.real)
         # 【算法层】 接上先前剩下的词元。一个条目最多还差一个词元就能完成，所以留 span-1 个总是够用。
-        if before == after and timeline.real is None and state.entries is not None:
+        idle = before == after and timeline.real is None and not torch.is_grad_enabled()
+        if idle and state.entries is not None:
             return state.entries[:, :after]
             # 【工程层】 没有凑满新的一块，就无事可做。flash：逐个词元解码时，
             # 两种压缩器分别每 4 步和每 128 步才池化一次。
@@ -62,10 +63,10 @@ class Compressor(nn.Module):
         # 【数据流层】 entries.shape=(B, J, De) | dtype=model
         # 【算法层】 互不相关的向量平均之后会变短。归一化把长度调回来，
         # 条目才能和窗口里的向量在同一个 softmax 里比较。
-        cos, sin = self.rotary(numbers * ratio)
+        turns = turns_at(self.rotary, numbers * ratio, self.dim)
         # 【算法层】 先池化，后旋转：若各自转过再平均，转得快的分量会相互抵消。条目的位置记为本块的第一个词元，
         # 压缩比为 128 时，2 号条目在 2×128=256。
-        entries = rotate_last(entries.unsqueeze(1), cos, sin).squeeze(1)
+        entries = rotate(entries.unsqueeze(2), turns).squeeze(2)
         return state.write(entries, numbers, before + count)[:, :after]
         # 【数据流层】 shape=(B, C, De) | dtype=model
 

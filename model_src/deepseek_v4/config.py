@@ -87,9 +87,10 @@ class DeepseekV4Config(ModelConfig):
             "num_experts_per_tok must not exceed n_routed_experts",
         )
         require(
-            self.qk_rope_head_dim % 2 == 0 and self.qk_rope_head_dim <= self.head_dim,
-            "qk_rope_head_dim must be even, and at most head_dim",
+            self.qk_rope_head_dim % 2 == self.head_dim % 2 == self.index_head_dim % 2 == 0,
+            "qk_rope_head_dim, head_dim and index_head_dim must be even",
         )
+        require(self.qk_rope_head_dim <= self.head_dim, "qk_rope_head_dim must not exceed head_dim")
         require(
             "csa" not in self.layer_types or self.qk_rope_head_dim <= self.index_head_dim,
             "index_head_dim must be at least qk_rope_head_dim",

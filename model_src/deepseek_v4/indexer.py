@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from model_src.deepseek_v4.cache import CompressorState, Timeline
 from model_src.deepseek_v4.compressor import Compressor
 from model_src.deepseek_v4.config import DeepseekV4Config
-from model_src.deepseek_v4.rope import rotate_last
+from model_src.deepseek_v4.rope import rotate
 
 
 def chunk_size(x: Tensor) -> int:
@@ -45,8 +45,7 @@ class Indexer(nn.Module):
         self,
         x: Tensor,
         q_latent: Tensor,
-        cos: Tensor,
-        sin: Tensor,
+        turns: Tensor,
         timeline: Timeline,
         state: CompressorState,
     ) -> Selection | None:
@@ -58,8 +57,7 @@ class Indexer(nn.Module):
         if keys.shape[1] <= self.top_k and not self.training:
             return None
             # 【工程层】 条目不比名额多，推理时就不必打分。但压缩不能跳过，以后还要用到这些键向量。
-        q = self.q_b_proj(q_latent).unflatten(-1, (self.n_heads, self.dim)).transpose(1, 2)
-        q = rotate_last(q, cos, sin).transpose(1, 2)
+        q = rotate(self.q_b_proj(q_latent).unflatten(-1, (self.n_heads, self.dim)), turns)
         # 【数据流层】 q.shape=(B, S, Hi, Di) | dtype=model
         weights = self.weights_proj(x) * (self.n_heads * self.dim) ** -0.5
         # 【数据流层】 weights.shape=(B, S, Hi) | dtype=model
@@ -84,7 +82,7 @@ class Indexer(nn.Module):
 
     def score(self, q: Tensor, weights: Tensor, keys: Tensor) -> Tensor:
         rows = q.shape[1]
-        matches = (q.flatten(1, 2) @ keys.mT).relu().unflatten(1, (rows, self.n_heads))
+        matches: Tensor = (q.flatten(1, 2) @ keys.mT).relu().unflatten(1, (rows, self.n_heads))
         # 【数据流层】 matches.shape=(B, Q, Hi, C) | dtype=model
         # 【算法层】 ReLU 不能省：没有它，各头的加权和可以先合成一个查询向量，多个头就退化成了一个。
         return (weights.unsqueeze(2) @ matches).squeeze(2)

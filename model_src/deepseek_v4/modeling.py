@@ -1,5 +1,6 @@
 """DeepSeek-V4: the decoder layer and the whole model."""
 
+from contextlib import nullcontext
 from typing import cast
 
 import torch
@@ -10,6 +11,7 @@ from model_src.deepseek_v4.cache import LayerState, Timeline, take
 from model_src.deepseek_v4.config import DeepseekV4Config
 from model_src.deepseek_v4.hyper import HyperConnection, HyperHead
 from model_src.deepseek_v4.moe import MoE
+from model_src.deepseek_v4.rope import turns_at
 from model_src.layers.cache import Cache
 from model_src.layers.causal_lm import CausalLM, Output, check_inputs
 from model_src.layers.loss import next_token_loss
@@ -27,7 +29,7 @@ class DeepseekV4(CausalLM):
     # 【结构层】 flash：共 284,332,230,231 个参数，每个词元的激活参数是 13,799,622,231 个。
     # 发布的模型另有一个多词元预测模块，这里没有实现，也未计入。
     # 【数据流层】 图例：B=input_ids.shape[0]，S=input_ids.shape[1]，D=self.config.hidden_size，
-    # V=self.config.vocab_size，Hc=self.config.hc_mult，Dr=self.config.qk_rope_head_dim
+    # V=self.config.vocab_size，Hc=self.config.hc_mult
     config: DeepseekV4Config
 
     def __init__(self, config: DeepseekV4Config) -> None:
@@ -105,20 +107,26 @@ class DeepseekV4(CausalLM):
     def run_layers(
         self, input_ids: Tensor, timeline: Timeline, cache: Cache[LayerState] | None
     ) -> tuple[Tensor, list[Tensor]]:
-        near, far = self.near_rotary(timeline.positions), self.far_rotary(timeline.positions)
+        dim = max(self.config.head_dim, self.config.index_head_dim)
+        near = turns_at(self.near_rotary, timeline.positions, dim)
+        far = turns_at(self.far_rotary, timeline.positions, dim)
+        # 【数据流层】 far.shape=(B, S, 1, dim//2) | dtype=torch.complex64，每次前向传播只算一次，各层共用
         embedded = self.embed_tokens(input_ids).float()
         # 【工程层】 残差流始终用 float32，只在交给子层时才降到模型的精度。它每过一个子层都要整个重新混合，
         # 不再只是加上一项，用半精度就每次都要舍入。
         streams = embedded.unsqueeze(2).expand(-1, -1, self.config.hc_mult, -1)
         # 【数据流层】 streams.shape=(B, S, Hc, D) | dtype=torch.float32
         # 【算法层】 几条残差流起初完全相同，都是词元嵌入。各条流的写系数不同，过了第一个子层就分开了。
+        decoding = cache is not None and not torch.is_grad_enabled()
+        # 【工程层】 解码时一层要调用几百个很小的算子。no_grad 之下，它们仍要登记视图关系和版本号，
+        # inference_mode 连这些也省掉。只包住各层，交给调用方的 logits 仍是普通张量。
         losses = []
         for index, layer in enumerate(self.layers):
-            cos, sin = near if self.config.layer_types[index] == "window" else far
-            # 【数据流层】 cos.shape=(B, S, Dr//2) | dtype=torch.float32
+            turns = near if self.config.layer_types[index] == "window" else far
             state = None if cache is None else cache.layers[index]
-            output = self.run_layer(layer, streams, input_ids, cos, sin, timeline, cache=state)
-            # 【结构层】 词元编号一路传进各层，哈希路由要用它查表。
+            with torch.inference_mode() if decoding else nullcontext():
+                output = self.run_layer(layer, streams, input_ids, turns, timeline, cache=state)
+                # 【结构层】 词元编号一路传进各层，哈希路由要用它查表。
             streams, loss = cast(LayerOutput, output)
             # 【数据流层】 streams.shape=(B, S, Hc, D) | dtype=torch.float32
             if loss is not None:
@@ -146,14 +154,13 @@ class DecoderLayer(nn.Module):
         self,
         streams: Tensor,
         input_ids: Tensor,
-        cos: Tensor,
-        sin: Tensor,
+        turns: Tensor,
         timeline: Timeline,
         cache: LayerState | None,
     ) -> LayerOutput:
         x, post, mix = self.attn_hc(streams)
         # 【数据流层】 x.shape=(B, S, D) | dtype=model
-        context, loss = self.self_attn(self.input_layernorm(x), cos, sin, timeline, cache)
+        context, loss = self.self_attn(self.input_layernorm(x), turns, timeline, cache)
         # 【数据流层】 context.shape=(B, S, D) | dtype=model
         # 【算法层】 整层之中，词元只在这一步交换信息；超连接混合的是同一个词元的几条流。
         streams = self.attn_hc.write(streams, context, post, mix)

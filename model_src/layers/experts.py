@@ -27,6 +27,8 @@ class Experts(nn.Module):
     def forward(self, tokens: Tensor, chosen: Tensor, weights: Tensor) -> Tensor:
         """Mix, for tokens (count, dim), the experts `chosen` with `weights` (count, top_k)."""
         # 【数据流层】 chosen.shape=(N, K) | dtype=torch.int64
+        if len(tokens) == 1 and tokens.is_cpu and not torch.is_grad_enabled():
+            return self.mix_one(tokens, chosen[0].tolist(), weights)
         sorted_ids, order = chosen.flatten().sort(stable=True)
         # 【数据流层】 order.shape=(N*K,) | dtype=torch.int64
         # 【算法层】 每个词元拆成 top_k 份任务，按专家编号排序。设两个词元分别选了 2、0 号和 1、0 号专家，
@@ -50,6 +52,13 @@ class Experts(nn.Module):
         return (weights.to(outputs.dtype).unsqueeze(1) @ outputs).squeeze(1)
         # 【数据流层】 shape=(N, D) | dtype=model
         # 【算法层】 y=Σ_k w_k×o_k，y对应返回值，w对应weights，o对应outputs。加权求和写成了一次批量矩阵乘法。
+
+    def mix_one(self, token: Tensor, ids: list[int], weights: Tensor) -> Tensor:
+        # 【工程层】 在 CPU 上解码单个词元时，排队和送回原位都是多余的调用，直接让它依次经过选中的专家。
+        gate, up = torch.cat([F.linear(token, self.gate_up_proj[i]) for i in ids]).chunk(2, dim=-1)
+        hidden = swiglu(gate, up, self.limit)
+        outputs = torch.stack([F.linear(hidden[k], self.down_proj[i]) for k, i in enumerate(ids)])
+        return weights.to(outputs.dtype) @ outputs
 
 
 def grouped_linear(rows: Tensor, weight: Tensor, ends: Tensor) -> Tensor:

@@ -9,7 +9,8 @@ from torch.nn import functional as F
 
 
 def without_autocast(x: Tensor) -> AbstractContextManager[object]:
-    return nullcontext() if x.is_meta else torch.autocast(x.device.type, enabled=False)
+    active = not x.is_meta and torch.is_autocast_enabled(x.device.type)
+    return torch.autocast(x.device.type, enabled=False) if active else nullcontext()
 
 
 def router_logits(tokens: Tensor, weight: Tensor) -> Tensor:

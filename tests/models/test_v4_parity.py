@@ -102,12 +102,11 @@ def test_the_released_ratios_match_over_several_chunks(reference):
     assert_matches(port(theirs)(ids).logits, theirs(ids).logits)
 
 
-def test_padded_rows_match_the_same_text_alone(reference, ids):
-    theirs, real = reference(), torch.ones_like(ids, dtype=torch.bool)
-    real[0, :9] = real[1, -5:] = False
-    logits = port(theirs)(ids, real).logits
-    for row in range(2):
-        assert_matches(logits[row, real[row]], theirs(ids[row, real[row]][None]).logits[0])
+def test_padded_logits_match_at_real_tokens(reference, ids):
+    theirs, mask = reference(), torch.ones_like(ids)
+    mask[0, :9] = mask[1, -5:] = 0
+    real = mask.bool()
+    assert_matches(port(theirs)(ids, mask).logits[real], theirs(ids, mask).logits[real])
 
 
 def test_loss_and_gradients_match(reference, ids):
