@@ -6,6 +6,8 @@ import shlex
 from pathlib import Path
 from types import ModuleType
 
+import torch
+
 from model_src.commands import chat, evaluate, pretrain, sft
 from model_src.layers.config import require
 from model_src.training.demo_text import write_demo_data
@@ -31,6 +33,8 @@ def run(args: argparse.Namespace) -> None:
     )
     out.mkdir(parents=True, exist_ok=True)
     texts, conversations = write_demo_data(out)
+    # Matrices this small gain nothing from threads, which stall each other on a busy machine.
+    torch.set_num_threads(1)
     base, tuned = out / "pretrain", out / "sft"
     recipe = ["tiny", "--cpu", *(f"--set={change}" for change in args.set)]
     _run("pretrain", pretrain, *recipe, "--data", texts, "--out", base)

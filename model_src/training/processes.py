@@ -1,9 +1,11 @@
 """One process or many, through accelerate."""
 
 import atexit
+import os
 from collections.abc import Callable
 from datetime import timedelta
 
+import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.utils import broadcast_object_list
 from safetensors import SafetensorError
@@ -20,6 +22,8 @@ class Processes:
     def __init__(self, cpu: bool) -> None:
         patience = InitProcessGroupKwargs(timeout=timedelta(hours=6))
         # 【工程层】 主进程下载数据、分词的时候，其余进程都在等，NCCL 默认的十分钟不够用。
+        cpu = cpu or not torch.accelerator.is_available()
+        # 【工程层】 没有 GPU 时要明说用 CPU，否则 accelerate 不把它们当作一组，每个进程都自认为是主进程。
         self.accelerator = Accelerator(cpu=cpu, mixed_precision="no", kwargs_handlers=[patience])
         # 【工程层】 混合精度由 Stepper.losses 自己打开。交给 accelerate 的话，它会把模型的输出全部转成 float32，
         # 平白多复制一份 logits。
@@ -28,6 +32,10 @@ class Processes:
         require(kind == "NO" or kind.startswith("MULTI_"), f"{kind} is not supported; use torchrun")
         self.rank, self.world = self.accelerator.process_index, self.accelerator.num_processes
         self.device, self.is_main = self.accelerator.device, self.accelerator.is_main_process
+        require(
+            self.world > 1 or os.environ.get("WORLD_SIZE", "1") == "1",
+            f"several processes cannot train together on {self.device.type}; add --cpu",
+        )
 
     def wrap(self, model: CausalLM) -> DistributedDataParallel | None:
         return self.accelerator.prepare_model(model) if self.world > 1 else None

@@ -27,7 +27,9 @@ JOBS = {
 
 
 def arguments(name, base, out):
-    return [*(word.format(base=base) for word in JOBS[name].split()), "--cpu", "--out", out]
+    words = [*(word.format(base=base) for word in JOBS[name].split()), "--out", out]
+    # Under torchrun no GPU is visible, and the command has to notice that by itself.
+    return words if "RANK" in os.environ else [*words, "--cpu"]
 
 
 def work(base):
@@ -68,7 +70,7 @@ def test_two_processes_train_as_one_does(project, trained, environment):
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
     result = subprocess.run(
         [*torchrun, __file__, trained / "base"],
-        env=environment | {"GLOO_SOCKET_IFNAME": "lo"},
+        env=environment | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""},
         capture_output=True,
         text=True,
         timeout=300,
