@@ -39,6 +39,8 @@ class Quotes:
     def stale(self, note: Note) -> Iterator[Stale]:
         worked = Worked(note.text)
         pairs = [pair for pair in worked.pairs() if _is_quote(*pair, note)]
+        if not pairs:
+            return
         ends = {
             term.span: equation.span for equation in worked.equations for term in equation.terms
         }

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from annolint.glossary.text import is_han, is_latin
+from annolint.glossary.text import is_latin
 from annolint.notes.model import Span
+from annolint.notes.writing import is_han
 
 # The patterns see only this many characters on each side, which keeps a long comment linear.
 _REACH = 60

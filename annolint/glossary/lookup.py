@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from annolint.glossary.cues import is_cued
 from annolint.glossary.term import Term, TermMention, WrongTerm
-from annolint.glossary.text import Haystack, fold, has_han, is_han, is_latin, narrow
+from annolint.glossary.text import Haystack, fold, is_latin
 from annolint.notes.model import Span
+from annolint.notes.writing import has_han, is_han, narrow
 
 _Found = TypeVar("_Found", TermMention, WrongTerm)
 

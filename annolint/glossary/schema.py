@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from annolint.errors import AnnolintError
-from annolint.glossary.text import has_han, narrow
+from annolint.notes.writing import has_han, narrow
 from annolint.settings import read_toml
 from annolint.suggestions import did_you_mean
 

@@ -8,33 +8,17 @@ from functools import cached_property
 from itertools import chain
 
 from annolint.notes.model import Span
+from annolint.notes.writing import FULL_WIDTH
 
-_NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | dict.fromkeys(
-    map(ord, "\t\u00a0\u3000"), ord(" ")
-)
 _LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
-_FOLD = _LOWER | {wide: _LOWER.get(code, code) for wide, code in _NARROW.items()}
+_FOLD = _LOWER | {wide: _LOWER.get(code, code) for wide, code in FULL_WIDTH.items()}
 # Every space but a single one between two Latin words.
 _NEEDLESS_SPACE = re.compile(r"(?<![a-z0-9 ]) +| +(?![a-z0-9])")
 _VERBATIM = re.compile(r"`[^`\n]*`|://[^\s，。；）]*")
 
 
-def is_han(character: str) -> bool:
-    # A character class this wide takes a millisecond to compile.
-    return "\u3400" <= character <= "\u9fff"
-
-
-def has_han(text: str) -> bool:
-    return not text.isascii() and any(map(is_han, text))
-
-
 def is_latin(character: str) -> bool:
     return character == "_" or (character.isascii() and character.isalnum())
-
-
-def narrow(text: str) -> str:
-    """Full-width letters, punctuation and spaces as ASCII; the length stays."""
-    return text.translate(_NARROW)
 
 
 def fold(phrase: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from annolint.notes.axes import is_variadic, is_wildcard
 from annolint.notes.chains import Chain, find_chains
@@ -26,13 +27,16 @@ _MAY_CLAIM = re.compile(
     r"|dtype|device|requires_grad|类型|精度|设备|标量"
     r"|(?:16|32|64|int8|bool|long)\s*$"
 )
+_MAY_CLAIM_IN_PROSE = re.compile(r"[(\[（［【]|[Ss]hape|形状|维度")
 _NAME_AND_COLON = re.compile(rf" *(?:{NAME} *(?::|is |[为是]))?")
 _SEPARATORS = " ,|;\n"
 
 
+@lru_cache(maxsize=4096)
 def parse_claims(text: str, layer: Layer | None) -> tuple[Claim, ...]:
     """`text` has neither `#` nor tag; `layer` is None for a plain comment."""
-    if not _MAY_CLAIM.search(text):
+    cue = _MAY_CLAIM if layer in (None, Layer.DATAFLOW) else _MAY_CLAIM_IN_PROSE
+    if not cue.search(text):
         return ()
     text = narrow(text)
     if layer is None and is_code(text):

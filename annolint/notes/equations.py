@@ -21,6 +21,7 @@ _MARK = re.compile(
 _ENDS_NUMBER = re.compile("，|(?<=[0-9%])（")
 _BREAK = re.compile(r"(?<=[\w)%'\"]) +(?=[\w(√])|(?<=[0-9]) ?(?=\()")
 _OPERATOR_WORDS = re.compile(r"\b(?:x|mod|times|plus|minus|over|div)\b", re.ASCII)
+_SIGN_OUTSIDE_CLAIMS = re.compile("[=＝≈≃←](?<!shape=)(?<!dtype=)(?<!device=)")
 _MAX_TRIMS = 12
 
 
@@ -69,7 +70,7 @@ class _Run:
 @lru_cache(maxsize=1024)
 def find_equations(text: str) -> tuple[Equation, ...]:
     """In order of their ends; those in brackets, such as the keywords of a call, count too."""
-    if not any(sign in text for sign in "=＝≈≃←"):
+    if not _SIGN_OUTSIDE_CLAIMS.search(text):
         return ()
     plain = narrow(_ENDS_NUMBER.sub(";", text))
     return tuple(_equation(plain, run, end) for run, end in _runs(plain) if run.signs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from annolint.notes.model import Claim, Mention, Span, Tie
 from annolint.notes.tags import Layer
@@ -79,6 +80,7 @@ def is_prose(mention: Mention, text: str) -> bool:
     return name in _PROSE_WORDS and _GOES_ON_IN_WORDS.match(text, mention.span.end) is not None
 
 
+@lru_cache(maxsize=64)
 def find_ties(text: str) -> tuple[Tie, ...]:
     """`θ对应inv_freq`, `θ ↔ inv_freq`, and lists: `Q、K 分别对应 q、k`."""
     if "对应" not in text and "↔" not in text:

@@ -13,9 +13,10 @@ CONDITION = re.compile(
 )
 """Words that limit what follows to one case."""
 
-_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
-    "\u3000\u00a0\t【】−′’", "   []-''"
+FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
+    "\u3000\u00a0\t", "   "
 )
+_NARROW = FULL_WIDTH | str.maketrans("【】−′’", "[]-''")
 _CODE = re.compile(
     r"\s*(?:(?:assert|import|del|raise|def|class|lambda) [\w.(]+(?:[ ,]*[-=!<>(\[.:#]|$| as | is )"
     r"|return \(|from [\w.]+ import |>>>|type:|(?:print|logger\.\w+|logging\.\w+)\("

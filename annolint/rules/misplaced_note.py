@@ -32,6 +32,8 @@ def check(context: Context) -> Iterator[Problem]:
 
 
 def _fits(note: Note, statement: Statement) -> bool:
+    if note.is_assigned_by(statement):
+        return True
     names = {subject.name for subject in note.subjects}
     if not note.claims:
         # Prose and formulas often span several statements, and may sit on any of them.

@@ -24,7 +24,9 @@ _HELP = Text(
 def check(context: Context) -> Iterator[Problem]:
     for note in context.document.tagged_notes:
         for name, span in dict.fromkeys(_names_from_code(note)):
-            scope = note.scope
+            scope, statement = note.scope, note.statement
+            if statement and name in statement.syntax.assigns:
+                continue  # The usual case, and far cheaper than listing the scope's names.
             if _CLASS_MEMBER.match(name) or context.names.exists(name, scope):
                 continue
             if name in context.document.legend:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from annolint.context import Context
 from annolint.edits import Edit
-from annolint.glossary.text import has_han
 from annolint.language import Text
+from annolint.notes.writing import has_han
 from annolint.rules.base import Problem, Rule
 
 _MESSAGE = Text(

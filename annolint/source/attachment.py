@@ -60,6 +60,8 @@ def attach_notes(
             _attach_below(gap)
     for note in notes:
         if statement := note.statement:
+            if statement.kind == "pass" and statement.line_mates and statement.line_mates[0].opens:
+                statement = note.statement = statement.line_mates[0]  # `class Empty: ...`
             statement.notes.append(note)
             note.scope = statement.opens or statement.scope
             if statement.kind == "pass":
@@ -79,8 +81,6 @@ def _find_gaps(
         index = bisect_right(first_lines, note.line)
         previous = statements[index - 1] if index else None
         if previous and note.line <= previous.end_line:
-            if previous.kind == "pass" and previous.order_on_line and previous.parent:
-                previous = previous.parent
             note.statement = previous
             note.side = Side.TRAILING if note.line == previous.end_line else Side.INSIDE
             continue

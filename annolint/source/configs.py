@@ -12,6 +12,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from annolint.errors import UnreadableSource
+from annolint.files import read_source
 from annolint.source.document import Document, Scope, Statement
 from annolint.source.reader import read_document
 from annolint.source.syntax import dotted_name
@@ -107,8 +108,8 @@ class Configs:
             self._depend_on(str(path))
             if path.is_file():
                 try:
-                    return _parsed(path.read_bytes(), str(path))
-                except (OSError, UnreadableSource):
+                    return _parsed(read_source(path), str(path))
+                except UnreadableSource:
                     return None
         return None
 

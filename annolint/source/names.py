@@ -22,6 +22,8 @@ class NameIndex:
 
     def exists(self, name: str, scope: Scope) -> bool:
         root, _, rest = name.partition(".")
+        if name in scope.bound_names:
+            return True
         if root == "self" and rest:
             return self._is_attribute(rest.partition(".")[0], scope) or self._has_unseen_base(scope)
         inner: Scope | None = scope

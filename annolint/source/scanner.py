@@ -14,7 +14,9 @@ from annolint.language import Text
 from annolint.source import limits
 from annolint.source.document import Comment
 
-_CODE_EVENT = re.compile(r"""\\\n|[\n#()\[\]{}"':]""")
+_EVENT = r"""\\\n|[\n#()\[\]{}"']"""
+_CODE_EVENT = re.compile(_EVENT)
+_FIELD_EVENT = re.compile(_EVENT + "|:")
 _STRING_BODY = {
     "'": re.compile(r"[^'\\\n]*(?:\\.[^'\\\n]*)*'?", re.DOTALL),
     '"': re.compile(r'[^"\\\n]*(?:\\.[^"\\\n]*)*"?', re.DOTALL),
@@ -96,7 +98,8 @@ class _Scanner:
 
     def _code(self, position: int, base: int) -> int:
         """Skip to the end of a logical line, or of an f-string field opened at depth `base`."""
-        text, depth, search = self.text, base, _CODE_EVENT.search
+        text, depth = self.text, base
+        search = (_FIELD_EVENT if base else _CODE_EVENT).search
         while event := search(text, position):
             token, position = event[0], event.end()
             if token in "([{":
