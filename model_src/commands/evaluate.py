@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     require(args.data != "", "--data is empty")
     checkpoint, snapshot, sampling = load(args)
     if args.data is None:
-        rows = evaluation.held_out_rows(checkpoint)
+        rows = evaluation.held_out_rows(checkpoint, snapshot)
     else:
         data = Data(path=args.data, name=args.name, split=args.split, column=args.column)
         rows = evaluation.rows_from(data, snapshot, min(args.rows, 2**62))
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     evaluation.smoke_check(snapshot)
     print("smoke check passed: logits are finite, and cached decoding matches the full pass")
     if rows is None:
-        print("no perplexity: the checkpoint has left its run's folder; give --data")
+        print("no perplexity: the run's tokens/ is not beside this checkpoint; give --data")
     else:
         # About 4,096 tokens a pass, as the logits of more may not fit in memory.
         batch = max(1, 4096 // snapshot.progress.sequence_length)

@@ -20,23 +20,30 @@ OPTIMIZER = "optimizer.safetensors"
 
 
 class Record(BaseModel):
+    # 【结构层】 训练历史里的一条记录，也是损失曲线上的一个点。没有量过的项留空。
     step: int
     loss: float | None = None
     held_out_loss: float | None = None
     learning_rate: float | None = None
     gradient_norm: float | None = None
+    # 【算法层】 记的是裁剪之前的长度。裁剪之后它不会超过上限，就看不出哪一步出了异常。
 
 
 class Progress(BaseModel):
     stage: StageName
     sequence_length: int
+    # 【结构层】 训练时的序列长度。对话和评估把它当作上下文长度，不需要再去找配方。
     marks: Marks
+    data: str
+    # 【结构层】 所用数据的指纹。步数只有配上同一份数据，才指向同一批行。
     step: int = 0
     # 【结构层】 已经完成的步数。学习率、数据的顺序和随机失活都由它算出，所以不必另存它们的状态。
     history: list[Record] = []
+    # 【工程层】 历史存在检查点里，而不是另外追加到日志。中断前多走的那几步会重做，追加的日志里就会出现两遍。
 
 
 class Snapshot(NamedTuple):
+    # 【结构层】 使用一个模型所需的全部东西。其中没有优化器：它只有继续训练时才用得到，却比权重大一倍。
     name: str
     model: CausalLM
     codec: Codec
@@ -63,6 +70,7 @@ def save_checkpoint(folder: Path, snapshot: Snapshot, optimizer: torch.optim.Opt
 
 def load_checkpoint(folder: Path, device: str | torch.device = "cpu") -> Snapshot:
     check_seal(folder, MODEL_FILES)
+    # 【工程层】 先校验，再解析，而且只校验要读的文件，所以删掉了优化器状态的检查点仍然可以用来对话。
     progress = Progress.model_validate(read_versioned(folder / "progress.json"))
     codec = Codec(load_tokenizer(str(folder / "tokenizer.json")), progress.marks)
     return Snapshot(*load_model(folder, device), codec, progress)
@@ -80,6 +88,7 @@ def load_optimizer(folder: Path, model: CausalLM, optimizer: torch.optim.Optimiz
         state.setdefault(index[name], {})[kind] = value.clone()
         # 【工程层】 复制一份，与映射进内存的文件脱钩；这个检查点过后会被删除。
     optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+    # 【算法层】 状态里还有已更新的次数。两个滑动平均从 0 起步，前期偏小，AdamW 要按这个次数把它们放大。
 
 
 def checkpoint_path(run: Path, step: int) -> Path:
@@ -90,6 +99,7 @@ def list_checkpoints(run: Path) -> list[Path]:
     """Oldest first."""
     found = [path for path in run.glob("step-*") if re.fullmatch(r"step-[0-9]{6,}", path.name)]
     return sorted(found, key=lambda path: int(path.name.removeprefix("step-")))
+    # 【工程层】 按步数排序。修改时间在复制目录时会变；按字符串排，七位数的步数会排到六位数前面。
 
 
 def find_checkpoint(folder: Path) -> Path:

@@ -13,6 +13,7 @@ QUESTIONS = ("什么是{}？", "{}是什么？", "请解释{}。", "{}是什么�
 
 def write_demo_data(folder: Path) -> tuple[Path, Path]:
     """Write texts for pre-training and conversations for fine-tuning; return the two files."""
+    # 【结构层】 演示的语料是本项目自己的注释、导读和术语表，随安装包一起提供，所以不需要联网。
     terms = [term for term in load_glossary().terms if term.definition]
     texts = {f"{term.zh}：{term.definition}" for term in terms} | _own_prose()
     # 【工程层】 用集合去重。重复的段落若分落在训练集和验证集两边，验证集量到的就是记忆。

@@ -10,7 +10,7 @@ from model_src.layers.config import require
 from model_src.training import corpus, runs, sources
 from model_src.training.checkpoints import Snapshot
 from model_src.training.recipe import Data
-from model_src.training.storage import check_seal
+from model_src.training.storage import MANIFEST, check_seal, fingerprint
 from model_src.training.tokenizer import Codec
 
 
@@ -20,6 +20,7 @@ def smoke_check(snapshot: Snapshot) -> None:
     # 【数据流层】 图例：S=length，V=model.config.vocab_size
     model, length = snapshot.model, min(13, snapshot.progress.sequence_length)
     ids = torch.arange(length, device=next(model.parameters()).device).unsqueeze(0)
+    # 【数据流层】 ids.shape=(1, S) | dtype=torch.int64
     whole = model(ids).logits
     # 【数据流层】 whole.shape=(1, S, V) | dtype=torch.float32
     require(bool(whole.isfinite().all()), "smoke check failed: the logits are not finite")
@@ -40,16 +41,14 @@ def perplexity(loss: float) -> float:
     # 要先对全部词元平均，再取指数。它以词元为单位，分词器不同的两个模型不能直接比较。
 
 
-def held_out_rows(checkpoint: Path) -> list[Tensor] | None:
+def held_out_rows(checkpoint: Path, snapshot: Snapshot) -> list[Tensor] | None:
     """The rows that the checkpoint's run held out, while it still lies in that run's folder."""
-    run = checkpoint.resolve().parent
-    if not ((run / runs.SETTINGS).is_file() and (run / runs.TOKENS).is_dir()):
+    tokens = checkpoint.resolve().parent / runs.TOKENS
+    if not (tokens / MANIFEST).is_file() or fingerprint(tokens) != snapshot.progress.data:
         return None
-    check_seal(run / runs.TOKENS, corpus.FILES)
-    same = (run / runs.TOKENS / "tokenizer.json").read_bytes()
-    if same != (checkpoint / "tokenizer.json").read_bytes():
-        return None
-    return corpus.Corpus(run / runs.TOKENS).held_out
+        # 【工程层】 旁边的数据若属于另一次训练，同样的编号可能是别的词元，算出的困惑度没有意义。
+    check_seal(tokens, corpus.FILES)
+    return corpus.Corpus(tokens).held_out
 
 
 def rows_from(data: Data, snapshot: Snapshot, limit: int) -> list[Tensor]:

@@ -15,7 +15,7 @@ from model_src.training.plot import write_report
 from model_src.training.preparation import Job, first_snapshot, write_tokens
 from model_src.training.processes import Processes
 from model_src.training.step import Stepper, learning_rate, make_optimizer
-from model_src.training.storage import check_seal
+from model_src.training.storage import check_seal, fingerprint
 
 
 def train(job: Job) -> Progress:
@@ -31,6 +31,7 @@ def train(job: Job) -> Progress:
         # 【工程层】 同步梯度需要每个进程都到场，分不到数据的进程不做反向传播，其余的就会一直等下去。
 
         def prepare() -> None:
+            # 【结构层】 准备工作只由主进程来做。目录的锁交给 held，一直持有到训练结束。
             held.enter_context(runs.claim(job.out, job.settings(), job.resume))
             if not (job.out / runs.TOKENS).exists():
                 write_tokens(job)
@@ -38,6 +39,7 @@ def train(job: Job) -> Progress:
 
         processes.on_main(prepare)
         require((job.out / runs.TOKENS).is_dir(), f"every machine must see the same {job.out}")
+        # 【工程层】 多台机器一起训练时，数据和检查点都不经过通信传递，各自从共享的目录里读。
         try:
             return Training(job, processes).run()
         except torch.OutOfMemoryError as error:
@@ -48,6 +50,7 @@ def train(job: Job) -> Progress:
 
 
 class Training:
+    # 【结构层】 一次训练的状态：数据、模型、优化器和进度。循环本身在 run 里，每一步的计算交给 Stepper。
     def __init__(self, job: Job, processes: Processes) -> None:
         self.job, self.stage, self.processes = job, job.stage, processes
         self.corpus = Corpus(job.out / runs.TOKENS)
@@ -67,6 +70,7 @@ class Training:
         )
 
     def restore(self) -> tuple[Snapshot, torch.optim.Optimizer]:
+        # 【结构层】 有检查点就从最新的一个接着来，没有就从头开始。每个进程各读一遍，得到相同的副本。
         saved = checkpoints.list_checkpoints(self.job.out)
         if not saved:
             snapshot = first_snapshot(self.job)
@@ -75,10 +79,18 @@ class Training:
             snapshot = checkpoints.load_checkpoint(saved[-1])
             optimizer = self.new_optimizer(snapshot)
             checkpoints.load_optimizer(saved[-1], snapshot.model, optimizer)
+            # 【算法层】 若换用一个全新的优化器，它的第一步只看梯度的正负号，每个参数都被挪动约一个学习率，
+            # 相当于在训练中途取消了预热。
         except ModelError as error:
             earlier = saved[-2].name if len(saved) > 1 else "the start"
             raise ModelError(f"{error}. Move it away to resume from {earlier}") from error
             # 【工程层】 不自动退回上一个检查点。写入是原子的，损坏必定另有原因，比如磁盘出了故障，应当让人知道。
+        tokens = self.job.out / runs.TOKENS
+        require(
+            snapshot.progress.data == fingerprint(tokens),
+            f"{saved[-1]} was trained on other data than {tokens} now holds; "
+            "delete that folder, restore the original data and resume again",
+        )
         self.processes.say(f"resuming from {saved[-1]}")
         return snapshot, optimizer
 
@@ -103,10 +115,14 @@ class Training:
         ) as bar:
             shown = {}
             while progress.step < stage.steps:
+                # 【算法层】 按步数而不是按训练轮次来计划。预训练的语料常常一轮都读不完，
+                # 学习率曲线却必须事先知道终点。
                 record = self.advance()
                 last = progress.step == stage.steps
+                # 【工程层】 最后一步总要评估和保存，总步数不是间隔的整数倍时，最终的模型才不会丢。
                 if last or progress.step % stage.eval_every == 0:
                     record.held_out_loss = self.held_out_loss()
+                    # 【工程层】 每个进程都必须走到这里：验证集也是分头算、再汇总的，缺一个，其余的就会一直等。
                     shown["held-out"] = f"{record.held_out_loss:.3f}"
                 if last or progress.step % stage.save_every == 0:
                     self.processes.on_main(self.save)
@@ -119,6 +135,7 @@ class Training:
     def advance(self) -> Record:
         stage, seed, step = self.stage, self.job.recipe.seed, self.progress.step
         numbers = rows_of_step(step, stage.batch_size, self.corpus.n_train, seed)
+        # 【算法层】 每一轮都重新打乱。相邻的行往往出自同一篇文档，照原来的顺序读，一批数据就只有一个话题。
         rows = [self.corpus.row(number) for number in numbers]
         rate = learning_rate(
             step, stage.steps, stage.learning_rate, stage.warmup, stage.final_ratio
@@ -128,6 +145,7 @@ class Training:
         # 一步的输入只有这些，所以中断再继续，走的是与不中断完全相同的路。
         self.progress.step += 1
         record = Record(step=step + 1, loss=loss, learning_rate=rate, gradient_norm=norm)
+        # 【算法层】 记下的损失是这一步更新之前量的，而且不含附加的训练目标，所以不同结构的模型可以直接比较。
         self.progress.history.append(record)
         return record
 
@@ -138,6 +156,8 @@ class Training:
     def save(self) -> None:
         folder = checkpoints.checkpoint_path(self.job.out, self.progress.step)
         checkpoints.save_checkpoint(folder, self.snapshot, self.optimizer)
+        # 【工程层】 保存得越勤，中断时损失的步数越少，花在写盘上的时间也越多。权重加两个滑动平均，
+        # 每个参数占 3×4=12 字节。nanowhale：一个检查点约 110369589×12/2^30≈1.23 GiB。
         runs.prune(self.job.out, self.stage.keep_checkpoints)
         write_report(self.job.out, self.progress)
 

@@ -16,7 +16,7 @@ from model_src.training import corpus, sources
 from model_src.training.checkpoints import Progress, Snapshot, find_checkpoint, load_checkpoint
 from model_src.training.recipe import ADJUSTABLE, Architecture, Recipe, Stage, StageName
 from model_src.training.runs import TOKENS
-from model_src.training.storage import sealed
+from model_src.training.storage import fingerprint, sealed
 from model_src.training.tokenizer import Codec, load_tokenizer, make_codec
 
 
@@ -43,6 +43,7 @@ class Job:
     def settings(self) -> dict[str, Any]:
         """What must stay the same when the run resumes."""
         origin = {"seed"} if self.start else {"seed", "model", "tokenizer"}
+        # 【结构层】 从检查点出发时，配方里的模型和分词器用不到，改了也不妨碍继续。
         return {
             "stage": self.name,
             "from": self.start and self.start.as_posix(),
@@ -69,6 +70,7 @@ def write_tokens(job: Job) -> None:
     with sealed(job.out / TOKENS) as folder:
         with tqdm(rows, "tokenize", unit=" rows", leave=False) as bar:
             stored, skipped = corpus.write_rows(bar, folder, job.stage.held_out_rows)
+            # 【工程层】 读取、分词、切行都是生成器，到这里才真正运行；每行随即写入磁盘，不在内存里积攒。
         why = f"{skipped} conversations have no assistant token within sequence_length {length}"
         require(stored > 0 or skipped > 0, f"the data set {data.path} is empty")
         require(
@@ -77,11 +79,13 @@ def write_tokens(job: Job) -> None:
             f"one to train on and one to hold out{f'; {why}' if skipped else ''}",
         )
         codec.tokenizer.save(str(folder / "tokenizer.json"))
+        # 【工程层】 分词器与它切出的编号存在一起，其余进程直接读取，不必各自再训练或下载一遍。
     if skipped:
         print(f"left out: {why}")
 
 
 def first_snapshot(job: Job) -> Snapshot:
+    # 【结构层】 第 0 步的模型：要么继承另一次训练的权重，要么随机初始化。
     if job.start:
         name, model, codec, _ = load_checkpoint(find_checkpoint(job.start))
         # 【算法层】 只继承权重。新的阶段有自己的数据和学习率曲线，优化器的状态和步数都从零开始。
@@ -96,10 +100,11 @@ def first_snapshot(job: Job) -> Snapshot:
         codec = Codec(tokenizer, job.recipe.tokenizer.marks)
         config = model_config(job.architecture, codec.size)
         torch.manual_seed(job.recipe.seed)
+        # 【工程层】 紧挨着建模型之前播种。各个进程用同一个种子，得到同一组初始权重。
         model = find_model(name).build(config)
         # 【工程层】 总在 CPU 上初始化，再搬到别的设备：CUDA 的随机数序列与 CPU 不同，同一个种子会得到另一组权重。
-    length = job.stage.sequence_length
-    progress = Progress(stage=job.name, sequence_length=length, marks=codec.marks)
+    length, data = job.stage.sequence_length, fingerprint(job.out / TOKENS)
+    progress = Progress(stage=job.name, sequence_length=length, marks=codec.marks, data=data)
     return Snapshot(name, model, codec, progress)
 
 
@@ -107,8 +112,10 @@ def model_config(architecture: Architecture, tokens: int = 1) -> ModelConfig:
     """The preset with the recipe's changes, for a tokenizer of `tokens` ids."""
     spec = find_model(architecture.name)
     values = spec.preset(architecture.preset).to_dict() | {"vocab_size": tokens}
+    # 【结构层】 嵌入表和输出头都是每个词元一行，所以词表大小要等分词器定下来才知道。
     config = spec.config_class.from_dict(values | architecture.config)
     require(config.vocab_size >= tokens, f"vocab_size is below the tokenizer's {tokens} tokens")
+    # 【算法层】 模型的词表可以比分词器的大。多出来的编号从不是正确答案，训练会把它们的概率压低。
     with torch.device("meta"):
         model = spec.build(config)
         # 【工程层】 在 meta 设备上试建一次，不占内存就能数出参数量。
@@ -116,4 +123,5 @@ def model_config(architecture: Architecture, tokens: int = 1) -> ModelConfig:
     require(isinstance(model, CausalLM), f"{what} has an encoder; choose a decoder-only preset")
     count = sum(parameter.numel() for parameter in model.parameters())
     require(count <= META_ONLY, f"{what} has {count:,} parameters, too many for each process")
+    # 【工程层】 数据并行不切分模型，每个进程都得装下全部参数和优化器的状态；加再多的设备也训练不了 671b。
     return config

@@ -17,6 +17,7 @@ StageName = Literal["pretrain", "sft"]
 
 
 class Section(BaseModel):
+    # 【结构层】 配方里的一节。类型从严检查，写成 true 的步数不会被当作 1。
     model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -30,6 +31,7 @@ class Section(BaseModel):
 
 
 class Architecture(Section):
+    # 【结构层】 训练哪个模型。只要是因果语言模型就可以，训练的代码不关心它的内部。
     name: str
     preset: str = "tiny"
     config: dict[str, Any] = {}
@@ -50,6 +52,7 @@ class Marks(Section):
 
 
 class Vocabulary(Section):
+    # 【算法层】 词表越大，同一段文本切出的词元越少，嵌入表和输出头却越大。nanowhale 有四分之三的参数都在这两处。
     name: str | None = None
     vocab_size: int = Field(default=8192, ge=260, le=1_000_000)
     # 【结构层】 不给 name 就自己训练分词器，这是词表大小的上限。256 个字节加 4 个特殊词元，最少是 256+4=260。
@@ -57,11 +60,13 @@ class Vocabulary(Section):
 
 
 class Data(Section):
+    # 【结构层】 数据从哪里来：本地的文件、目录，或者 Hub 上的数据集。
     path: str = Field(min_length=1)
     name: str | None = None
     split: str = "train"
     column: str | None = None
     sample_by: Literal["line", "paragraph", "document"] | None = None
+    # 【结构层】 纯文本文件里，多大的一段算一篇文档。默认一行一篇，这样模型见不到换行符；要学整段的文章就得改。
     max_rows: int | None = Field(default=None, ge=1, le=2**62)
 
 
@@ -69,19 +74,27 @@ class Stage(Section):
     # 【结构层】 一个训练阶段。预训练和监督微调用同一套设置、同一个循环，区别只在数据怎样变成行。
     data: Data
     steps: int = Field(ge=1, le=10**9)
+    # 【算法层】 步数、批大小和序列长度的乘积，就是读过的词元数。nanowhale：5000×32×2048=327,680,000。
     sequence_length: int = Field(default=512, ge=2, le=2**20)
+    # 【结构层】 一行的词元数，也是模型学得到的最远距离。
     batch_size: int = Field(default=32, ge=1, le=2**20)
     # 【结构层】 一步用多少行，是所有进程的合计。增加进程只会更快，不会改变训练的内容。
     micro_batch_size: int = Field(default=8, ge=1)
     # 【结构层】 一次前向传播用多少行，按内存来定。nanowhale：单个进程的梯度累积是 32/8=4 次。
     learning_rate: float = Field(default=6e-4, gt=0, le=10)
+    # 【结构层】 学习率的峰值。微调通常比预训练小得多，以免冲掉已经学到的东西。nanowhale：
+    # 相差 0.0006/0.00002=30 倍。
     warmup: float = Field(default=0.03, ge=0, le=1)
     final_ratio: float = Field(default=0, ge=0, le=1)
+    # 【结构层】 余弦衰减的终点，以峰值的比例表示；取 1 就不衰减。
     beta1: float = Field(default=0.9, ge=0, lt=1)
     beta2: float = Field(default=0.95, ge=0, lt=1)
+    # 【算法层】 两个滑动平均各记得多久：梯度约 1/(1-0.9)=10 步，梯度的平方约 1/(1-0.95)=20 步。
     weight_decay: float = Field(default=0.1, ge=0)
+    # 【算法层】 每步把权重缩小一点，比例是它与学习率的乘积。nanowhale：峰值时每步缩小 0.1×0.0006=0.00006。
     clip: float = Field(default=1, gt=0)
     routing_bias_speed: float = Field(default=0.001, ge=0)
+    # 【结构层】 路由偏置每步移动的距离。取 0 就冻结了它；没有专家的模型用不到这一项。
     precision: Literal["fp32", "bf16"] = "fp32"
     gradient_checkpointing: bool = False
     held_out_rows: int = Field(default=256, ge=1)
@@ -102,8 +115,10 @@ ADJUSTABLE = {
 
 
 class Recipe(Section):
+    # 【结构层】 配方：把一次训练的全部设置写在一个文件里，别人拿到它和数据，就能重做一遍。
     format: Literal[1] = 1
     seed: int = Field(default=0, ge=0, lt=2**32)
+    # 【结构层】 唯一的随机来源。初始权重、数据的顺序和随机失活都由它派生。
     model: Architecture | None = None
     tokenizer: Vocabulary = Vocabulary()
     pretrain: Stage | None = None
@@ -153,6 +168,7 @@ def load_recipe(source: str, changes: Iterable[tuple[str, object]] = ()) -> Reci
 def parse_yaml(text: str | bytes) -> Any:
     try:
         return yaml.load(text, _Loader)
+        # 【工程层】 这个加载器继承自 SafeLoader，只构造数字、字符串、列表和字典这类数据，配方不能借它运行代码。
     except yaml.reader.ReaderError as error:
         raise ModelError(f"not UTF-8 text: {error.reason}") from None
     # ValueError: a scalar that only looks like a date or a number.
@@ -167,6 +183,7 @@ def _changed(values: object, keys: list[str], value: object) -> object:
         raise ModelError(f"cannot set `{keys[0]}` inside a plain value")
     section = values or {}
     return section | {keys[0]: _changed(section.get(keys[0]), keys[1:], value)}
+    # 【工程层】 返回新的字典，不原地修改。两个阶段可能通过 YAML 的锚点共用同一节，改一个不该连带另一个。
 
 
 def _explain(error: Any) -> str:

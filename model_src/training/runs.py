@@ -18,12 +18,15 @@ SETTINGS, LOCK, TOKENS = "run.json", ".run.lock", "tokens"
 @contextmanager
 def claim(out: Path, settings: dict[str, Any], resume: bool) -> Iterator[None]:
     """Hold `out` for a run with these settings, or refuse and leave it as it is."""
+    # 【结构层】 一个目录只属于一次训练。已有的结果可能花了几天才算出来，所以没有覆盖的选项：要么继续，
+    # 要么换个目录。
     require(out.is_dir() or not out.exists(), f"--out {out} is not a folder")
     require(
         (out / SETTINGS).is_file() or _holds_only(out, {LOCK, storage.PARTIAL_FILE}),
         f"--out {out} is not empty and holds no run; choose a new folder",
     )
     _is_resumed(out, settings, resume)
+    # 【工程层】 先检查，再创建锁文件；被拒绝的目录里不会多出任何东西。
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(out / LOCK).acquire(timeout=0)
@@ -35,7 +38,9 @@ def claim(out: Path, settings: dict[str, Any], resume: bool) -> Iterator[None]:
         if not _is_resumed(out, settings, resume):
             if (out / TOKENS).exists():
                 storage.discard(out / TOKENS)
+                # 【工程层】 重新开始时，数据或分词器可能已经改过，上次切好的词元不能再用。
             storage.replace_file(out / SETTINGS, storage.to_json({"settings": settings}))
+            # 【结构层】 这个文件既记录设置，也是“此目录属于一次训练”的标记。
         yield
 
 
@@ -47,7 +52,9 @@ def _is_resumed(out: Path, settings: dict[str, Any], resume: bool) -> bool:
         raise ModelError(f"{out / SETTINGS} does not describe a run; choose a new folder")
     before, now = _flatten(earlier), _flatten(settings)
     changed = [key for key in before if before[key] != now.get(key)]
+    # 【工程层】 只比较当初记下的那些键，以后的版本增加了新的设置，旧的训练仍然可以继续。
     if resume and not changed:
+        # 【算法层】 设置必须与当初相同。比如改了批大小，同一个步数对应的就是另一批行，有的数据会重复，有的被跳过。
         return True
     scratch = {SETTINGS, LOCK, TOKENS, storage.PARTIAL_FILE, storage.PARTIAL_FOLDER}
     if _holds_only(out, scratch):
@@ -60,6 +67,7 @@ def _is_resumed(out: Path, settings: dict[str, Any], resume: bool) -> bool:
 
 
 def _flatten(settings: dict[str, Any]) -> dict[str, Any]:
+    # 【结构层】 把嵌套的设置展平成带点号的键，报错时就能指出究竟是哪一项变了。
     flat: dict[str, Any] = {}
     for key, value in settings.items():
         # A model's own settings compare as a whole, so that an added one counts as a change.

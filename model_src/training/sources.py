@@ -28,6 +28,7 @@ def texts(data: Data) -> Iterator[str]:
     # 【结构层】 预训练的数据：一条记录是一篇文档，不需要任何标注，答案就是文本自己的下一个词元。
     for where, value in _column(data, data.column or "text"):
         require(isinstance(value, str), f"{where} is not text")
+        # 【工程层】 不替用户转成字符串。选错了列时，那样做会让模型安安静静地去学一串编号。
         if (text := value.removeprefix("\ufeff")).strip():
             yield text
             # 【工程层】 Windows 的编辑器常在文件开头留下字节顺序标记；不去掉，它会成为第一篇文档的一部分。
@@ -42,9 +43,12 @@ def conversations(data: Data) -> Iterator[list[Message]]:
             "and a text `content`",
         )
         yield [Message(message["role"], message["content"]) for message in value]
+        # 【结构层】 只取角色和正文。数据里不带任何模板，怎样排成词元由 Codec.render 决定，
+        # 同一份数据因此适用于不同的模型。
 
 
 def holds_conversations(data: Data) -> bool:
+    # 【结构层】 评估时两种数据都可能遇到，看第一条记录来区分。
     first = next(_records(data), {})
     return isinstance(first.get(data.column or "messages"), list)
 
@@ -62,6 +66,7 @@ def _column(data: Data, name: str) -> Iterator[tuple[str, Any]]:
         where = f"{data.path}: `{name}` of record {number}"
         require(name in record, f"{where} is missing; its columns are {', '.join(record)}")
         if record[name] is not None:
+            # 【工程层】 表格里的空单元格、JSON 里的 null 读出来都是 None，跳过即可。
             yield where, record[name]
 
 
@@ -90,9 +95,11 @@ def _open(data: Data) -> Any:
         return reader(glob.escape(str(path.absolute())), **options)
         # 【工程层】 不写成 load_dataset("json", …)：即使只读本地文件，它也会联网上报一次下载计数。
     if path.is_dir():
+        # 【结构层】 目录与 Hub 上的数据集是同一种布局，由文件名或数据集的说明文件决定哪些文件属于训练集。
         return load_dataset(
             str(path.absolute()), data.name, split=data.split, streaming=True, **options
         )
     on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", data.path) and not (reader or path.parent.exists())
+    # 【工程层】 Hub 上的名字形似相对路径。带着数据文件的后缀，或者上级目录就在本地，多半只是写错了，不去联网。
     require(bool(on_hub), f"there is no file or folder {data.path}, and it is no Hub name")
     return load_dataset(data.path, data.name, split=data.split, streaming=True, **options)

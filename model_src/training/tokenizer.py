@@ -29,6 +29,7 @@ class Codec:
     def __init__(self, tokenizer: Tokenizer, marks: Marks) -> None:
         self.tokenizer, self.marks = tokenizer, marks
         tokenizer.add_special_tokens(list(marks.model_dump().values()))
+        # 【结构层】 特殊词元各占一个编号，不会被拆开。四个都在预训练之前加入，微调时就不必再扩大嵌入表。
         tokenizer.encode_special_tokens = True
         # 【工程层】 正文里恰好写着某个特殊词元时，把它当作普通文字切分。否则用户打几个字，就能伪造出助手的发言。
         tokenizer.no_truncation()
@@ -85,6 +86,7 @@ def make_codec(settings: Vocabulary, texts: Iterable[str]) -> Codec:
     # 【算法层】 字节对编码（BPE）：反复把最常相邻的两个词元合成一个新词元，直到词表填满或无可合并。
     # 常见的词于是只占一个词元，罕见的词拆成几段。
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    # 【算法层】 先按空格、标点和字符的类别粗切，合并只在每一段之内进行，一个词元于是不会横跨两个英文单词。
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         vocab_size=settings.vocab_size,

@@ -78,6 +78,20 @@ def test_fine_tuning_resumes_too(project, trained, cli):
     assert contents("tuned") == contents(trained / "tuned")
 
 
+def test_deleted_tokens_are_rebuilt_but_only_from_the_same_data(run, project, trained, cli):
+    shutil.rmtree(run / "step-000006")
+    shutil.rmtree(run / "tokens")
+    (project / "texts.jsonl").write_text(
+        (trained / "texts.jsonl").read_text().replace("cat", "cow")
+    )
+    assert "trained on other data" in cli(PRETRAIN, run, "--resume")[2]
+    assert "no perplexity" in cli("eval", run)[1]
+    shutil.rmtree(run / "tokens")
+    shutil.copy(trained / "texts.jsonl", project)
+    assert cli(PRETRAIN, run, "--resume")[0] == 0
+    assert contents(run) == contents(trained / "base")
+
+
 def flip(content):
     return content[:-5] + bytes([content[-5] ^ 1]) + content[-4:]
 
