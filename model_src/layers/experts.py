@@ -64,11 +64,13 @@ class Experts(nn.Module):
 def grouped_linear(rows: Tensor, weight: Tensor, ends: Tensor) -> Tensor:
     """Multiply each run of rows, ending at `ends`, by its own matrix of `weight`."""
     _, fan_out, fan_in = weight.shape
-    if rows.dtype == weight.dtype == torch.bfloat16 and fan_out % 8 == fan_in % 8 == 0:
+    fits = rows.dtype == weight.dtype == torch.bfloat16 and fan_out % 8 == fan_in % 8 == 0
+    if fits and hasattr(F, "grouped_mm"):
         return F.grouped_mm(rows, weight.mT, offs=ends)
         # 【数据流层】 shape=(N*K, fan_out) | dtype=torch.bfloat16
         # 【工程层】 一次调用算完所有专家，也不必把 ends 读回 Python。它要求每行的字节数是 16 的倍数，
-        # bfloat16 下就是 8 个元素；在 meta 设备上也只接受 bfloat16。其余情形走下面的循环。
+        # bfloat16 下就是 8 个元素；在 meta 设备上也只接受 bfloat16。其余情形走下面的循环，
+        # 还没有这个函数的旧版 PyTorch 也是。
     bounds = [0, len(rows)] if rows.is_meta else [0, *ends.tolist()]
     # 【工程层】 meta 张量只有形状，没有数值可读。怎么分段都不影响输出的形状，就当全部任务都给了第一个专家。
     sizes = {i: end - bounds[i] for i, end in enumerate(bounds[1:]) if end > bounds[i]}

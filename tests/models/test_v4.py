@@ -212,9 +212,9 @@ def test_the_indexer_learns_to_follow_the_attention(v4, ids):
 @pytest.mark.parametrize("autocast", [False, True])
 def test_it_learns_a_batch_by_heart(ids, autocast):
     model, batch = DeepseekV4(PRESETS["tiny"]), ids[:, :14]
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-2)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)
     with_autocast = torch.autocast("cpu", torch.bfloat16, enabled=autocast)
-    for _ in range(30):
+    for _ in range(40):
         with with_autocast:
             loss = model(batch, labels=batch).loss
         optimizer.zero_grad()
