@@ -19,9 +19,9 @@ class Attention(nn.Module):
     # 【算法层】 flash：上下文有 1048576 个词元时，前一种层里一个词元看 128+512=640 个向量，
     # 后一种看 128+1048576/128=8320 个。
     # 【数据流层】 图例：B=x.shape[0]，S=x.shape[1]，H=self.n_heads，Dh=self.head_dim，
-    # D=self.config.hidden_size，Cq=self.config.q_lora_rank，
-    # G=self.config.o_groups，Co=self.config.o_lora_rank，T=min(timeline.past, self.window-1)+x.shape[1]，
-    # C=total，K=min(self.config.index_topk, C)，Q=q.shape[1]，M=memory.shape[1]，Tq=last-first，Cv=reach
+    # D=self.config.hidden_size，Cq=self.config.q_lora_rank，G=self.config.o_groups，Co=self.config.o_lora_rank，
+    # T=min(timeline.past, self.window-1)+x.shape[1]，C=total，K=min(self.config.index_topk, C)，
+    # Q=q.shape[1]，M=memory.shape[1]，Tq=last-first，Cv=reach
     def __init__(self, config: DeepseekV4Config, kind: LayerType) -> None:
         super().__init__()
         self.config, self.window = config, config.sliding_window
@@ -59,7 +59,6 @@ class Attention(nn.Module):
         cache: LayerState | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         """Return the output, and in training the indexer's loss."""
-        # 【数据流层】 turns.dtype=torch.complex64
         state = cache or LayerState()
         # 【结构层】 不带缓存，就等于带一份用完即弃的空缓存。训练、预填充和解码因此共用同一套压缩的代码。
         q_latent = self.q_a_norm(self.q_a_proj(x))

@@ -137,8 +137,8 @@ class DeepseekV4(CausalLM):
 
 
 class DecoderLayer(nn.Module):
-    # 【结构层】 解码层：仍是先注意力、后前馈网络，仍用前置归一化。变的是子层与主干的接法：原来是“取出来，
-    # 加回去”，现在是从几条残差流里读出一个向量，算完再分给各条流。两个子层各有一套超连接。
+    # 【结构层】 解码层：仍是先注意力、后前馈网络，仍用前置归一化。变的是子层与主干的接法：
+    # 原来是“取出来，加回去”，现在是从几条残差流里读出一个向量，算完再分给各条流。两个子层各有一套超连接。
     def __init__(self, config: DeepseekV4Config, index: int) -> None:
         super().__init__()
         self.config = config
