@@ -7,9 +7,10 @@ from pathlib import Path
 
 from annolint.context import Context
 from annolint.errors import AnnolintError
-from annolint.glossary.text import Haystack, narrow
+from annolint.glossary.text import Haystack
 from annolint.language import Text
 from annolint.notes.model import Span
+from annolint.notes.writing import narrow
 from annolint.rules.base import Problem, Rule
 
 _MESSAGE = Text(

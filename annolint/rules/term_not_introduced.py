@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from annolint.context import Context
 from annolint.glossary import Term
-from annolint.glossary.text import Haystack, fold, narrow
+from annolint.glossary.text import Haystack, fold
 from annolint.language import Text
 from annolint.notes.model import Span
+from annolint.notes.writing import narrow
 from annolint.rules.base import Problem, Rule
 from annolint.source.document import Document, Note
 
