@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from annolint import engine
+from annolint import check_source, engine
 from annolint.errors import AnnolintError
 from annolint.settings import Settings
 from annolint.source.reader import read_document
@@ -124,6 +124,6 @@ def test_known_words():
 
 def test_misspelling_is_opt_in_and_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "codespell_lib", None)
-    assert engine.check_bytes(f"x = 1  # {TYPO}\n".encode(), "a.py", Settings()) == []
+    assert check_source(f"x = 1  # {TYPO}\n") == []
     with pytest.raises(AnnolintError, match=r"annolint\[codespell\]"):
         analyze("x = 1\n", "AL303")
