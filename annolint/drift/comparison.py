@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from annolint.drift.pairing import pair_by, pair_scopes, pair_steps
 from annolint.drift.past import NameChange
 from annolint.drift.steps import Step, Version
 from annolint.source.document import Scope
-from annolint.source.form import RETURN, Form, Token, with_members
+from annolint.source.form import RETURN, Form, Token, statement_form, with_members
 
 _LONGEST_EXPANSION = 2_000
 _MOST_PIECES = 20
@@ -26,7 +27,7 @@ class Comparison:
             pairs, in_place = pair_steps(old.steps[before], new.steps[after])
             self.became |= pairs
             self.in_place |= in_place
-        self.renames: dict[tuple[str, str], set[Scope | None]] = {}
+        self._renames: dict[str, dict[str, set[Scope | None]]] = {}
         """Old and new name, with the old scopes where that holds; None stands for all."""
         self.renamers: dict[str, list[Step]] = {}
         """For each name that was replaced, the old steps that assigned it."""
@@ -40,11 +41,20 @@ class Comparison:
         self.came_from = {now: step for step, now in self.became.items()}
 
     def same(self, old: Step, new: Step) -> bool:
-        return self._same_form(old.form, new.form, old.scope)
+        if self._same_form(old.form, new.form, old.scope):
+            return True
+        if (
+            old.is_parameter
+            or new.is_parameter
+            or Counter(old.form.tokens) != Counter(new.form.tokens)
+        ):
+            return False
+        was, now = (statement_form(s.statement.syntax, sort_keywords=True) for s in (old, new))
+        return was == now
 
     def is_renamed(self, old: str, new: str, scope: Scope | None = None) -> bool:
         """With no scope, whether it is so anywhere."""
-        places = self.renames.get((old, new), set())
+        places = self._renames.get(old, {}).get(new, set())
         if (places and scope is None) or None in places:
             return True
         while scope:
@@ -53,18 +63,23 @@ class Comparison:
             scope = scope.parent
         return any(old in file.dropped and new in file.added for file in self._elsewhere)
 
+    def new_name(self, old: str, scope: Scope) -> str:
+        candidates = self._renames.get(old, ())
+        return next((new for new in candidates if self.is_renamed(old, new, scope)), old)
+
     def _learn_renames(self, step: Step, successor: Step) -> None:
         """A rename shows where a name is assigned, so `silu` to `gelu` never is one."""
         if step.statement.kind == "import" or len(step.binds) != len(successor.binds):
             return
-        home = step.statement.scope if step.is_header else step.scope
+        home = step.home
         for old, new in zip(step.binds, successor.binds, strict=True):
             *old_owner, old_word = old.split(".")
             *new_owner, new_word = new.split(".")
             is_ours = old_owner == new_owner and old_owner in ([], ["self"])
             if old != new and is_ours and not self.old.binds(new, home):
                 is_local = home.kind == "def" and not old_owner
-                self.renames.setdefault((old_word, new_word), set()).add(home if is_local else None)
+                places = self._renames.setdefault(old_word, {}).setdefault(new_word, set())
+                places.add(home if is_local else None)
                 self.renamers.setdefault(old_word, []).append(step)
 
     def _same_form(self, old: Form, new: Form, scope: Scope) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from annolint.drift.git import Repository, require_repository
+from annolint.drift.wording import WORD
 from annolint.errors import UnreadableSource
 from annolint.files import read_source
 from annolint.source.limits import MAX_FILE_BYTES
@@ -38,7 +39,9 @@ class _Change(NamedTuple):
     old: bytes
     left: Counter[str]
     arrived: Counter[str]
-    names: NameChange
+    defined: NameChange
+    used: NameChange
+    """The words that it holds less often, and more often."""
 
 
 def find_pasts(sources: Mapping[str, bytes | None], revision: str) -> dict[str, Past]:
@@ -74,17 +77,23 @@ def _pasts_in(
     # Following the notes, not git's guess at renames, also covers a class that moved to another
     # file and a rename that is not staged.
     left: dict[str, list[str]] = {}
+    dropped: dict[str, list[str]] = {}
     for name, change in changes.items():
         for line in change.left:
             left.setdefault(line, []).append(name)
-    renaming = {name: change.names for name, change in changes.items() if all(change.names)}
+        for word in change.defined.dropped:
+            dropped.setdefault(word, []).append(name)
     pasts = {}
     for name in changes.keys() & checked.keys():
         shared = Counter(o for line in changes[name].arrived for o in left.get(line, ()))
         origins = [name, *sorted(shared, key=lambda origin: (-shared[origin], origin))]
         if earlier := tuple(filter(None, (changes[origin].old for origin in origins))):
-            elsewhere = tuple(names for other, names in renaming.items() if other != name)
-            pasts[checked[name]] = Past(earlier, elsewhere)
+            fewer = frozenset().union(*(changes[origin].used.dropped for origin in origins))
+            others = {other for word in fewer for other in dropped.get(word, ())} - {name}
+            more = changes[name].used.added
+            defined = (changes[other].defined for other in sorted(others))
+            elsewhere = (NameChange(gone & fewer, added & more) for gone, added in defined)
+            pasts[checked[name]] = Past(earlier, tuple(filter(all, elsewhere)))
     return pasts
 
 
@@ -96,16 +105,24 @@ def _on_disk(path: str) -> bytes:
 
 
 def _compare(old: bytes, new: bytes) -> _Change:
-    (old_notes, old_names), (new_notes, new_names) = _survey(old), _survey(new)
-    names = NameChange(old_names - new_names, new_names - old_names)
-    return _Change(old if old_notes else b"", old_notes - new_notes, new_notes - old_notes, names)
+    """A rough look at the text, since most changed files are never parsed."""
+    texts = _text(old), _text(new)
+    old_notes, new_notes = (
+        Counter("".join(n.split()) for n in _NOTE_LINE.findall(t)) for t in texts
+    )
+    old_names, new_names = (frozenset(map("".join, _DEFINITION.findall(t))) for t in texts)
+    old_words, new_words = (Counter(WORD.findall(text)) for text in texts)
+    return _Change(
+        old if old_notes else b"",
+        old_notes - new_notes,
+        new_notes - old_notes,
+        NameChange(old_names - new_names, new_names - old_names),
+        NameChange(frozenset(old_words - new_words), frozenset(new_words - old_words)),
+    )
 
 
-def _survey(data: bytes) -> tuple[Counter[str], frozenset[str]]:
-    """The first line of each note and the names defined, roughly: most files are never parsed."""
+def _text(data: bytes) -> str:
     try:
-        text = decode(data)[0] if len(data) <= MAX_FILE_BYTES else ""
+        return decode(data)[0] if len(data) <= MAX_FILE_BYTES else ""
     except UnreadableSource:
-        text = ""
-    notes = Counter("".join(line.split()) for line in _NOTE_LINE.findall(text))
-    return notes, frozenset(map("".join, _DEFINITION.findall(text)))
+        return ""

@@ -1,144 +1,85 @@
 """Changes outside a note's own statement that the note relies on.
 
-Any change is near some note, so each of these needs a sign in the note's own words.
+Any change is near some note, so nearly all of these need a sign in the note's own words.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import takewhile
 
 from annolint.drift import wording
-from annolint.drift.comparison import Comparison
-from annolint.drift.steps import Step
+from annolint.drift.changes import Change, numbers_in, telling
+from annolint.drift.steps import Step, Version
 from annolint.glossary import Glossary
 from annolint.notes.tags import Layer
 from annolint.source.document import Note, Side
-from annolint.source.form import Token
 
+_MOST_CHANGES = 200
 _SHORT_BLOCK = 3
-_PARAGRAPH = 4
+_PARAGRAPH = 3
 _EVERYDAY_NUMBERS = {0, 1}
-_EVERYDAY_WORDS = {"self", "torch", "nn", "f", "math", "config", "none", "true", "false"}
 _DEFAULT = re.compile("默认|缺省|default", re.IGNORECASE)
+_SEVERAL = re.compile("都|均[不无没有为带]|所有|全部")
+_FORMULA = re.compile("[=＝←]")
 
 
-class Change:
-    """An old step that now does something else, or is gone."""
+class Ground:
+    """The old code that the notes of one statement stand on, and the changes within it."""
 
-    def __init__(self, step: Step, comparison: Comparison) -> None:
-        self.step, self.successor = step, comparison.became.get(step)
-        self._comparison = comparison
-        self._now = self.successor.form.tokens if self.successor else ()
-
-    @cached_property
-    def lost(self) -> set[Token]:
-        return set(self.step.form.tokens).difference(self._now)
-
-    @cached_property
-    def lost_numbers(self) -> set[float]:
-        return _numbers(self.step.form.tokens) - _numbers(self._now)
-
-    @cached_property
-    def lost_words(self) -> set[str]:
-        """Functions, layers and switches that it no longer uses, and names that ceased to exist."""
-        step, comparison = self.step, self._comparison
-        lost = step.words - (self.successor.words if self.successor else set())
-        lost -= {old for old, _ in comparison.renames}
-        scope = comparison.scopes.get(step.scope)
-        if scope:
-            # A variable that is still there is only used differently.
-            remaining = (
-                comparison.new.binds(f"{o}{w}", scope) and w for w in lost for o in _OWNERS
-            )
-            lost -= set(remaining)
-        lost -= {token.text for token in self.lost if token.kind == "keyword"}
-        if self.successor:
-            lost |= {name for name, _ in _switches(step.form.tokens) ^ _switches(self._now)}
-        folded = {wording.fold(word) for word in lost if len(word) > 1}
-        return folded - _EVERYDAY_WORDS
-
-    @cached_property
-    def names(self) -> set[str]:
-        return {wording.fold(name.rpartition(".")[2]) for name in self.step.binds}
-
-    @cached_property
-    def is_setting(self) -> bool:
-        """A default, which notes that speak of the variable in general survive."""
-        return self.step.is_parameter or self.step.scope.kind == "class"
-
-    @cached_property
-    def alters_constant(self) -> bool:
-        """A constant's value or formula changed, or a layer became another kind of layer."""
-        step, old = self.step, self._comparison.old
-        if self.is_setting or step.is_header or not step.binds or not self.successor:
-            return False
-        value = step.form.value
-        if step.is_local and any(token.kind == "name" for token in value):
-            return False
-        read = [token.text for token in value if token.kind == "name"]
-        outside = [name for name in read if name.partition(".")[0] in old.imports or name.istitle()]
-        if any(name.rpartition(".")[2] not in self.successor.words for name in outside):
-            return True
-        builds_layer = any(re.match("[A-Z].*[a-z]", name.rpartition(".")[2]) for name in read)
-        differing = self.lost | set(self._now).difference(step.form.tokens)
-        return not builds_layer and any(
-            t.kind in ("number", "operator", "literal") for t in differing
+    def __init__(self, note: Note, version: Version, changes: dict[Step, Change]) -> None:
+        self.version, statement, step = version, note.statement, version.under(note)
+        self.own = step if step and not step.is_header else None
+        self.block = set(
+            version.block(self.own.statement) if self.own else version.within(note.scope)
         )
+        self.is_short = (
+            sum(other.statement is not statement for other in self.block) <= _SHORT_BLOCK
+        )
+        own = [self.own] if self.own else []
+        self.direct = version.reach(own, 1)
+        self.surroundings = self._surroundings()
+        reached = version.reach([*own, *sorted(self.block, key=_order)])
+        near = {*reached, *self.block, *self.surroundings, *self._headers()} - {self.own}
+        changed = sorted(filter(changes.__contains__, near), key=_order)
+        self.changes = [changes[step] for step in changed[:_MOST_CHANGES]]
 
+    def _surroundings(self) -> set[Step]:
+        """The header above the note's step, and the steps beside it that have no note."""
+        own = self.own
+        if own is None:
+            return set()
+        steps, at = self.version.steps[own.scope], self.version.position(own)
+        parent = own.statement.parent
+        found = {self.version.step_of[parent]} if parent and not parent.opens else set()
+        for run in (steps[max(at - _PARAGRAPH, 0) : at][::-1], steps[at + 1 : at + 1 + _PARAGRAPH]):
+            found.update(takewhile(lambda s: s.statement.parent is parent and not _notes(s), run))
+        return found
 
-_OWNERS = ("", "self.")
-
-
-def find_changes(comparison: Comparison) -> dict[Step, Change]:
-    old, new = comparison.old, comparison.new
-    changes = {}
-    for step in old.within(old.document.module):
-        if step in comparison.kept or step.statement.kind == "import":
-            continue
-        if step not in comparison.became:
-            # What is gone from here but still in use was moved to another file.
-            home = step.statement.scope if step.is_header else step.scope
-            names = (name.rpartition(".")[2] for name in step.binds)
-            if home not in comparison.scopes or (
-                not step.is_local and new.words.intersection(names)
-            ):
-                continue
-        changes[step] = Change(step, comparison)
-    return changes
+    def _headers(self) -> Iterator[Step]:
+        """The blocks around the note's step, up to its function with the decorators."""
+        statement = self.own.statement if self.own else None
+        while statement and not statement.opens and (statement := statement.parent):
+            yield self.version.step_of[statement]
 
 
 class Reliance:
-    """What one note of the old version says, and the code that it stands for."""
+    """What one note of the old version says of its ground."""
 
-    def __init__(self, note: Note, comparison: Comparison, glossary: Glossary) -> None:
-        self._note, self._comparison, self._glossary = note, comparison, glossary
-        old, statement = comparison.old, note.statement
-        self._own = old.step_of.get(statement) if statement else None
-        self._block = list(old.block(statement) if statement else old.within(old.document.module))
-        if self._own and self._own.is_header:
-            self._block += [
-                step for step in old.steps[self._own.scope] if step.statement is statement
-            ]
+    def __init__(self, note: Note, ground: Ground, glossary: Glossary) -> None:
+        self._note, self._ground, self._glossary = note, ground, glossary
 
-    def broken_by(self, changes: dict[Step, Change]) -> Iterator[Change]:
-        own = [self._own] if self._own and not self._own.is_header else []
-        hops = self._comparison.old.reach([*own, *self._block])
-        hops |= dict.fromkeys([*self._block, *self._paragraph()], 0)
-        direct = self._comparison.old.reach(own, 1) if own else {}
+    def broken_by(self) -> Iterator[Change]:
         told: set[str | float] = set()
-        for step in own:
+        if own := self._ground.own:
             # What its own statement holds is what the note means, and is judged there.
-            told = {*map(wording.fold, step.words), *_numbers(step.form.tokens)}
-        for step in sorted(hops.keys() & changes.keys(), key=lambda step: (hops[step], step.order)):
-            if step in own:
-                continue
-            change, is_direct = changes[step], step in direct
-            signs = self._signs(change, is_direct) - told
+            told = {*telling(own.words), *numbers_in(own.form.tokens)}
+        for change in self._ground.changes:
+            signs = self._signs(change) - told
             told |= signs
-            if signs or self._stands_for(step) or self._rests_on(change, is_direct):
+            if signs or self._rests_on(change) or self._spans(change) or self._stands_for(change):
                 yield change
 
     @cached_property
@@ -149,17 +90,18 @@ class Reliance:
     def _numbers(self) -> set[float]:
         return set(wording.numbers(self._note.text))
 
-    def _signs(self, change: Change, is_direct: bool) -> set[str | float]:
+    def _signs(self, change: Change) -> set[str | float]:
         """The words and numbers of the note that the change took out of the code."""
         quoted = self._numbers & change.lost_numbers
-        is_named = bool(change.names & self._words)
-        if not (is_named or (is_direct and not change.step.is_local)):
+        reads_constant = change.step in self._ground.direct and not change.step.is_local
+        if not (reads_constant or change.names & self._words):
             quoted -= _EVERYDAY_NUMBERS
-        return {*quoted, *(self._words & change.lost_words)}
+        return {*quoted, *(self._words & (change.lost_words | change.flipped))}
 
-    def _rests_on(self, change: Change, is_direct: bool) -> bool:
-        is_named = bool(change.names & self._words)
-        if change.is_setting:
+    def _rests_on(self, change: Change) -> bool:
+        """Whether it is a constant or a default that the note needs, though it quotes no value."""
+        is_named, is_direct = bool(change.names & self._words), change.step in self._ground.direct
+        if change.is_default:
             has_new_value = change.successor is not None and bool(change.step.form.value)
             return has_new_value and is_named and _DEFAULT.search(self._note.text) is not None
         if not change.alters_constant:
@@ -169,48 +111,51 @@ class Reliance:
             return is_named or (is_direct and is_specific)
         return is_direct and (is_named or is_specific)
 
-    def _stands_for(self, step: Step) -> bool:
-        """Whether the note is on the step's line, or on a block so short that it describes it all."""
-        note, header = self._note, self._note.statement
-        if header is None or step not in self._block:
+    def _spans(self, change: Change) -> bool:
+        """Whether the note goes on to describe this step, which has no word of its own."""
+        note, step = self._note, change.step
+        if step.is_parameter or not change.successor or note.layer is Layer.DATAFLOW:
             return False
-        if step.statement is header:
-            on_line = self._comparison.old.document.line_text(note.line)[: note.comments[0].offset]
+        is_beside = step in self._ground.surroundings or (
+            step in self._ground.direct and step.is_local
+        )
+        is_formula = note.layer is Layer.ALGORITHM and _FORMULA.search(note.text) is not None
+        in_formula = (
+            is_formula and change.alters_arithmetic and (is_beside or step in self._ground.block)
+        )
+        if _is_explained(step) or not (in_formula or (is_beside and not _notes(step))):
+            return False
+        if change.flipped & self._words and _SEVERAL.search(note.text):
+            return True
+        used = telling(word for name in step.reads for word in name.split("."))
+        own_words = telling(self._ground.own.words) if self._ground.own else set()
+        return bool((used - own_words) & self._words)
+
+    def _stands_for(self, change: Change) -> bool:
+        """Whether the note is on the step's line, or on a block so short that it covers it all."""
+        note, statement, step = self._note, self._note.statement, change.step
+        if statement is None or _is_explained(step, besides=note):
+            return False
+        if step.statement is statement:
+            code = self._ground.version.document.line_text(note.line)[: note.comments[0].offset]
             is_beside = note.side is Side.INSIDE and step.is_parameter
-            return is_beside and step.binds[0] in wording.WORD.findall(on_line)
-        if header.opens and (header.kind == "class" or note.layer is not Layer.ALGORITHM):
+            return is_beside and step.binds[0] in wording.WORD.findall(code)
+        if step.statement is statement.parent:
+            return step.statement.kind in ("if", "elif") and len(step.statement.body) == 1
+        if statement.opens and (statement.kind == "class" or note.layer is not Layer.ALGORITHM):
             return False
-        body = [other for other in self._block if other.statement is not header]
-        return len(body) <= _SHORT_BLOCK and not _is_explained(step)
-
-    def _paragraph(self) -> Iterator[Step]:
-        """The steps with no note of their own that lead up to the note's, or go on from it."""
-        own, old = self._own, self._comparison.old
-        if own is None or own.is_header or self._note.side not in (Side.ABOVE, Side.BELOW):
-            return
-        steps, at = old.steps[own.scope], old.position(own)
-        run = steps[at + 1 :][:_PARAGRAPH]
-        if self._note.side is Side.BELOW:
-            run = steps[max(at - _PARAGRAPH, 0) : at][::-1]
-        for step in run:
-            if step.statement.notes or step.statement.parent is not own.statement.parent:
-                return
-            yield step
+        if step not in self._ground.block or (_notes(step) and not change.alters_arithmetic):
+            return False
+        return self._ground.is_short
 
 
-def _is_explained(step: Step) -> bool:
-    return any(note.layer and not wording.holds_only_claims(note) for note in step.statement.notes)
+def _notes(step: Step) -> list[Note]:
+    return [] if step.is_parameter else [note for note in step.statement.notes if note.layer]
 
 
-def _numbers(tokens: Iterable[Token]) -> set[float]:
-    plain = (token.text for token in tokens if token.kind == "number")
-    return {float(text) for text in plain if re.fullmatch(r"[0-9.]+(?:e[-+][0-9]+)?", text)}
+def _is_explained(step: Step, besides: Note | None = None) -> bool:
+    return any(n is not besides and not wording.holds_only_claims(n) for n in _notes(step))
 
 
-def _switches(tokens: Iterable[Token]) -> set[tuple[str, str]]:
-    """Such as `bias=False`."""
-    return {
-        (name.text, value.text)
-        for name, value in pairwise(tokens)
-        if name.kind == "keyword" and value.text in ("True", "False")
-    }
+def _order(step: Step) -> int:
+    return step.order

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import enum
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from annolint.drift import wording
+from annolint.drift.changes import find_changes
 from annolint.drift.comparison import Comparison
-from annolint.drift.pairing import pair_by, unpaired
 from annolint.drift.past import Past
-from annolint.drift.reliance import Reliance, find_changes
+from annolint.drift.reliance import Ground, Reliance
 from annolint.drift.steps import Step, Version
+from annolint.drift.survivors import pair_notes
 from annolint.errors import UnreadableSource
 from annolint.glossary import Glossary
 from annolint.notes.model import Mention, Span
 from annolint.notes.subjects import is_prose
-from annolint.source.document import Document, Note
+from annolint.source.document import Document, Note, Statement
 from annolint.source.reader import read_document
 
 
@@ -52,7 +52,7 @@ def find_drift(document: Document, past: Past, placement: str, glossary: Glossar
         except UnreadableSource:
             continue
         best = _Reading(Comparison(Version(old), new, past.elsewhere), waiting, glossary)
-        if best.drifts and (other := _other_reading(old, new, placement)):
+        if best.agreement < best.attached and (other := _other_reading(old, new, placement)):
             second = _Reading(Comparison(*other, past.elsewhere), waiting, glossary)
             best = second if second.agreement > best.agreement else best
         found += [drift._replace(note=waiting[drift.note.line]) for drift in best.drifts]
@@ -72,12 +72,6 @@ def _other_reading(old: Document, new: Version, setting: str) -> tuple[Version, 
     return None
 
 
-def _lines_outside_notes(version: Version) -> Iterator[str]:
-    document = version.document
-    taken = {c.line for note in document.tagged_notes for c in note.comments if c.own_line}
-    return (line for number, line in enumerate(document.lines, 1) if number not in taken)
-
-
 class _Reading:
     """The drift between two versions, each read with one placement."""
 
@@ -86,8 +80,9 @@ class _Reading:
     ) -> None:
         self._comparison, self._glossary = comparison, glossary
         self._changes = find_changes(comparison)
+        self._grounds: dict[Statement | None, Ground] = {}
         news = [note for note in comparison.new.document.tagged_notes if note.line in waiting]
-        self.pairs = self._pair_notes(comparison.old.document.tagged_notes, news)
+        self.pairs = pair_notes(comparison, news, glossary)
         self.drifts = [
             drift
             for old, new in self.pairs.items()
@@ -96,65 +91,24 @@ class _Reading:
         ]
 
     @property
+    def attached(self) -> int:
+        """How many notes were, or now are, on a statement."""
+        return sum(bool(old.statement or new.statement) for old, new in self.pairs.items())
+
+    @property
     def agreement(self) -> int:
         """How many notes sit on the statement that they sat on."""
         comparison = self._comparison
         return sum(
-            comparison.became.get(before) is self._step(new, comparison.new)
+            comparison.became.get(before) is comparison.new.under(new)
             for old, new in self.pairs.items()
-            if new.statement and (before := self._step(old, comparison.old))
+            if new.statement and (before := comparison.old.under(old))
         )
-
-    def _pair_notes(self, olds: Sequence[Note], news: Sequence[Note]) -> dict[Note, Note]:
-        """Notes that say the same. Of several such, the one on the same step or in the same scope."""
-        comparison = self._comparison
-        gists = {note: wording.gist(note.text, self._glossary) for note in olds}
-        # An edit can leave a plain comment, or code that it switched off, right under a note.
-        foreign = {
-            line.strip().lstrip("#").strip() for line in _lines_outside_notes(comparison.old)
-        }
-        was_said = set(gists.values())
-        for note in news:
-            gists[note] = wording.gist(note.text, self._glossary)
-            if gists[note] not in was_said:
-                first, *rest = note.text.split("\n")
-                own = takewhile(lambda line: line not in foreign, rest)
-                gists[note] = wording.gist("\n".join([first, *own]), self._glossary)
-        said = {gists[note] for note in news}
-        steps: dict[Note, object] = {note: self._step(note, comparison.new) for note in news}
-        scopes: dict[Note, object] = {note: note.scope for note in news}
-        for note in olds:
-            if gists[note] not in said and comparison.renames:
-                gists[note] = wording.gist(self._with_new_names(note), self._glossary)
-            step = self._step(note, comparison.old)
-            steps[note] = step and comparison.became.get(step, step)
-            scopes[note] = comparison.scopes.get(note.scope)
-        pairs = pair_by(olds, news, lambda note: (gists[note], steps[note], scopes[note]))
-        pairs |= pair_by(*unpaired(olds, news, pairs), lambda note: (gists[note], scopes[note]))
-        # A sentence that the file repeats says nothing of where one of its copies went.
-        counts = [[gists[note] for note in side] for side in (olds, news)]
-        repeated = {g for side in counts for g, count in Counter(side).items() if count > 1}
-        left = (
-            [n for n in side if gists[n] not in repeated] for side in unpaired(olds, news, pairs)
-        )
-        return pairs | pair_by(next(left), next(left), gists.__getitem__)
-
-    def _with_new_names(self, note: Note) -> str:
-        names = {
-            old: new
-            for old, new in self._comparison.renames
-            if self._comparison.is_renamed(old, new, note.scope)
-        }
-        return wording.WORD.sub(lambda word: names.get(word[0], word[0]), note.text)
-
-    @staticmethod
-    def _step(note: Note, version: Version) -> Step | None:
-        return version.step_of.get(note.statement) if note.statement else None
 
     def _judge(self, old: Note, new: Note) -> Iterator[Drift]:
         comparison = self._comparison
         document = comparison.old.document
-        before, after = self._step(old, comparison.old), self._step(new, comparison.new)
+        before, after = comparison.old.under(old), comparison.new.under(new)
         own = before and self._own_cause(before, after)
         if before and own:
             shown = comparison.became.get(before, after) if own is Cause.CHANGED else after
@@ -162,7 +116,9 @@ class _Reading:
         elif renamed := self._renamed_in_code_only(old, new):
             yield Drift(new, Cause.RENAMED, document, renamed, comparison.became[renamed])
         if self._changes and own in (None, Cause.CHANGED):
-            for change in Reliance(old, comparison, self._glossary).broken_by(self._changes):
+            if old.statement not in self._grounds:
+                self._grounds[old.statement] = Ground(old, comparison.old, self._changes)
+            for change in Reliance(old, self._grounds[old.statement], self._glossary).broken_by():
                 yield Drift(new, Cause.RELIED_ON, document, change.step, change.successor)
 
     def _own_cause(self, before: Step, after: Step | None) -> Cause | None:
@@ -194,12 +150,20 @@ class _Reading:
         """The step that gave a name which the note still uses, and the code no longer does."""
         comparison = self._comparison
         for word in wording.WORD.finditer(new.text):
-            for step in comparison.renamers.get(word[0], ()):
-                if is_prose(Mention(word[0], Span(*word.span())), new.text) and word[0].islower():
-                    continue
+            if word[0] not in comparison.renamers or not _means_code(word, new):
+                continue
+            for step in comparison.renamers[word[0]]:
                 if step.is_local:
                     if step.scope is old.scope and not comparison.new.binds(word[0], new.scope):
                         return step
                 elif word[0] not in comparison.new.words:
                     return step
         return None
+
+
+def _means_code(word: re.Match[str], note: Note) -> bool:
+    """Not a lone letter of a formula, nor a word of the trade such as `token` or `RMSNorm`."""
+    if len(word[0]) == 1:
+        return word[0] in {m.name for m in (*note.subjects, *(tie.variable for tie in note.ties))}
+    is_owner = note.text.startswith(".", word.end())
+    return is_owner or not is_prose(Mention(word[0], Span(*word.span())), note.text)

@@ -6,11 +6,15 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
-from annolint.source.document import Document, Scope, Statement
+from annolint.source.document import Document, Note, Scope, Statement
 from annolint.source.form import Form, Token, parameter_forms, statement_form
 
 _REACH = 3
+# These keep the cost of a note constant in a file of any size.
+_MOST_DEFINITIONS = 8
+_MOST_REACHED = 400
 _NAMED = ("name", "bind", "member", "keyword")
 
 
@@ -49,6 +53,11 @@ class Step:
         return self.statement.opens is not None and not self.is_parameter
 
     @property
+    def home(self) -> Scope:
+        """Where the names that it assigns live."""
+        return self.statement.scope if self.is_header else self.scope
+
+    @property
     def is_local(self) -> bool:
         """Whether all that it assigns ends with the call of its function."""
         in_function = self.scope.kind == "def" and not self.is_header
@@ -62,6 +71,8 @@ class Version:
         self.step_of: dict[Statement, Step] = {}
         self._bindings: dict[tuple[Scope, str], list[Step]] = {}
         self._members: dict[str, list[Step]] = {}
+        self._own_members: dict[tuple[Scope | None, str], list[Step]] = {}
+        self._settings: dict[str, list[Step]] = {}
         self._count = 0
         for statement in document.statements:
             if statement.kind != "docstring":
@@ -73,11 +84,14 @@ class Version:
         self._count += 1
         step = Step(statement, form, statement.opens or statement.scope, self._count, is_parameter)
         self.steps[step.scope].append(step)
-        home = statement.scope if step.is_header else step.scope
         for name in step.binds:
-            self._bindings.setdefault((home, name), []).append(step)
-            if home.kind == "class" or name.startswith("self."):
-                self._members.setdefault(name.removeprefix("self."), []).append(step)
+            self._bindings.setdefault((step.home, name), []).append(step)
+            if step.home.kind == "class" or name.startswith("self."):
+                member = name.removeprefix("self.")
+                self._members.setdefault(member, []).append(step)
+                self._own_members.setdefault((step.home.enclosing_class, member), []).append(step)
+                if _is_setting(step):
+                    self._settings.setdefault(member, []).append(step)
         return step
 
     @cached_property
@@ -94,6 +108,9 @@ class Version:
             for name, (module, member) in statement.syntax.imports.items()
         }
 
+    def under(self, note: Note) -> Step | None:
+        return self.step_of.get(note.statement) if note.statement else None
+
     def position(self, step: Step) -> int:
         """Its index among its scope's steps."""
         return bisect_left(self.steps[step.scope], step.order, key=lambda other: other.order)
@@ -103,9 +120,6 @@ class Version:
 
     def block(self, header: Statement) -> Iterator[Step]:
         """The steps under a header, at any depth."""
-        if header.opens:
-            yield from (step for step in self.within(header.opens) if step.statement is not header)
-            return
         for statement in header.body:
             if statement in self.step_of:
                 yield self.step_of[statement]
@@ -114,8 +128,7 @@ class Version:
     def binds(self, name: str, scope: Scope) -> bool:
         """Whether the scope assigns the name; for `self.x` and in a class, whether the class does."""
         if name.startswith("self.") or scope.kind == "class":
-            members = self._members.get(name.removeprefix("self."), ())
-            return any(step.scope.enclosing_class is scope.enclosing_class for step in members)
+            return (scope.enclosing_class, name.removeprefix("self.")) in self._own_members
         return (scope, name) in self._bindings
 
     def binding(self, name: str, reader: Step) -> Step | None:
@@ -140,27 +153,27 @@ class Version:
             return
         owner = reader.scope.enclosing_class
         for index, attribute in enumerate(attributes):
-            members = self._members.get(attribute, [])
+            steps = self._settings.get(attribute, [])
             if root == "self" and index == 0:
-                own = [step for step in members if step.scope.enclosing_class is owner]
-                yield from own or members
-            else:
-                yield from (step for step in members if _is_setting(step))
+                inherited = self._members.get(attribute, [])
+                steps = self._own_members.get((owner, attribute), inherited)
+            yield from steps[:_MOST_DEFINITIONS]
 
-    def reach(self, readers: Iterable[Step], limit: int = _REACH) -> dict[Step, int]:
-        """The definitions that the readers rest on, each with its number of hops."""
-        found: dict[Step, int] = {}
+    def reach(self, readers: Iterable[Step], limit: int = _REACH) -> set[Step]:
+        """The definitions that the readers rest on, up to `limit` hops away."""
+        found: set[Step] = set()
         frontier = list(readers)
-        for hops in range(1, limit + 1):
+        for _ in range(limit):
             reached = (
                 part
                 for reader in frontier
-                for name in set(reader.reads)
+                for name in dict.fromkeys(reader.reads)
                 for definition in self.definitions(name, reader)
                 for part in self._parts(definition)
             )
-            frontier = [step for step in dict.fromkeys(reached) if step not in found]
-            found.update(dict.fromkeys(frontier, hops))
+            room = _MOST_REACHED + _MOST_DEFINITIONS * len(frontier)
+            frontier = [step for step in dict.fromkeys(islice(reached, room)) if step not in found]
+            found.update(frontier)
         return found
 
     def _parts(self, definition: Step) -> list[Step]:

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from textwrap import dedent
 from typing import TYPE_CHECKING
 
 from annolint.context import Context
@@ -62,17 +61,25 @@ def check(context: Context) -> Iterator[Problem]:
 
 
 def _diff(drift: Drift, document: Document) -> str:
-    lines = [f"- {line}" for line in _code(drift.old, drift.old_document)]
-    if drift.new and drift.cause.name != "VANISHED":
-        lines += (f"+ {line}" for line in _code(drift.new, document))
-    return "\n".join(lines)
+    old = _code(drift.old, drift.old_document)
+    new = _code(drift.new, document) if drift.new and drift.cause.name != "VANISHED" else []
+    if max(len(old), len(new)) > _LINES_SHOWN:
+        # Of a long statement, show the part where the two start to differ.
+        shared = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
+        if shared > 2:
+            old, new = (["...", *lines[shared - 1 :]] for lines in (old, new))
+    return "\n".join([*_marked("-", old), *_marked("+", new)])
 
 
 def _code(step: Step, document: Document) -> list[str]:
-    lines = dedent(document.code(step.statement).replace("\r\n", "\n")).rstrip().split("\n")
-    if len(lines) > _LINES_SHOWN:
-        lines[_LINES_SHOWN:] = ["..."]
-    return [line[:_COLUMNS_SHOWN] + "..." * (len(line) > _COLUMNS_SHOWN) for line in lines]
+    statement = step.statement
+    numbers = range(statement.first_line, statement.end_line + 1)
+    return [document.line_text(number).removeprefix(statement.indent) for number in numbers]
+
+
+def _marked(mark: str, lines: list[str]) -> Iterator[str]:
+    for line in lines[:_LINES_SHOWN] + ["..."] * (len(lines) > _LINES_SHOWN):
+        yield f"{mark} {line[:_COLUMNS_SHOWN]}" + "..." * (len(line) > _COLUMNS_SHOWN)
 
 
 RULE = Rule(

@@ -8,6 +8,7 @@ Baselines store digests of these tokens: a change to them needs a new baseline v
 from __future__ import annotations
 
 import warnings
+from functools import partial
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
@@ -45,22 +46,23 @@ _ATTRIBUTE = Token("node", "Attribute")
 _END = Token("node", ")")
 
 
-def statement_form(syntax: Syntax) -> Form:
+def statement_form(syntax: Syntax, sort_keywords: bool = False) -> Form:
     """A `def` is only its decorators and name here; see `parameter_forms`."""
     node = syntax.node
+    tokens = partial(_tokens, sort_keywords=sort_keywords)
     if type(node) is cst.Assign:
-        return Form(_tokens([t.target for t in node.targets], binds=True), _tokens(node.value))
+        return Form(tokens([t.target for t in node.targets], binds=True), tokens(node.value))
     if type(node) is cst.AnnAssign:
-        return Form(_tokens(node.target, binds=True), _tokens(node.value))
+        return Form(tokens(node.target, binds=True), tokens(node.value))
     if type(node) is cst.Return:
-        return Form(RETURN, _tokens(node.value))
+        return Form(RETURN, tokens(node.value))
     if type(node) is cst.Expr:
-        return Form((), _tokens(node.value))
+        return Form((), tokens(node.value))
     if type(node) is cst.FunctionDef:
-        return Form((Token("bind", node.name.value), *_tokens(node.decorators)))
+        return Form((Token("bind", node.name.value), *tokens(node.decorators)))
     if syntax.imports:
         return Form(tuple(Token("bind", name) for name in sorted(syntax.imports)))
-    return Form(_tokens(node))
+    return Form(tokens(node))
 
 
 def parameter_forms(syntax: Syntax) -> list[Form]:
@@ -78,7 +80,7 @@ def with_members(value: list[Token], members: list[str]) -> list[Token]:
     return [*[_ATTRIBUTE] * len(members), *value, *(Token("member", name) for name in members)]
 
 
-def _tokens(root: object, binds: bool = False) -> tuple[Token, ...]:
+def _tokens(root: object, binds: bool = False, sort_keywords: bool = False) -> tuple[Token, ...]:
     tokens: list[Token] = []
     stack = [(root, binds)]
     while stack:
@@ -86,10 +88,16 @@ def _tokens(root: object, binds: bool = False) -> tuple[Token, ...]:
         if type(item) is Token:
             tokens.append(item)
         elif isinstance(item, (tuple, list)):
+            if sort_keywords:
+                item = sorted(item, key=_keyword)
             stack.extend((child, binds) for child in reversed(item))
         elif isinstance(item, cst.CSTNode):
             stack.extend(reversed(_parts(item, binds)))
     return tuple(tokens)
+
+
+def _keyword(node: object) -> str:
+    return node.keyword.value if isinstance(node, cst.Arg) and node.keyword else ""
 
 
 def _parts(node: cst.CSTNode, binds: bool) -> list[tuple[Any, bool]]:
