@@ -54,6 +54,7 @@ class Training:
     def __init__(self, job: Job, processes: Processes) -> None:
         self.job, self.stage, self.processes = job, job.stage, processes
         self.corpus = Corpus(job.out / runs.TOKENS)
+        # 【结构层】 每个进程都打开整份数据，各自只计算分给自己的那些行，所以换了进程数也不必重新分片。
         self.snapshot, self.optimizer = self.restore()
         model, self.progress = self.snapshot.model, self.snapshot.progress
         model.gradient_checkpointing = self.stage.gradient_checkpointing
