@@ -117,10 +117,10 @@ class Comparison:
         for step, successor in self.became.items():
             if step in settled_old or not step.form.value:
                 continue
-            befores = _nearby(step, self.old, settled_old)
-            afters = _nearby(successor, self.new, settled_new)
-            old_forms = [_expand(s, self.old, settled_old.__contains__) for s in befores]
-            new_forms = [_expand(s, self.new, settled_new.__contains__) for s in afters]
+            old_run = _nearby(step, self.old, settled_old)
+            new_run = _nearby(successor, self.new, settled_new)
+            old_forms = [_expand(s, self.old, settled_old.__contains__) for s in old_run]
+            new_forms = [_expand(s, self.new, settled_new.__contains__) for s in new_run]
             for old_form, old_pieces in old_forms:
                 for new_form, new_pieces in new_forms:
                     if self._same_form(old_form, new_form, step.scope):

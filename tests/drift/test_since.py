@@ -181,7 +181,9 @@ def test_the_first_commit(write, git, found):
     assert found("--since", "HEAD") == []
 
 
-@pytest.mark.parametrize("revision", ["mian", "HEAD~5", "--output=x", "HEAD:a.py", "a..b", "^HEAD"])
+@pytest.mark.parametrize(
+    "revision", ["trunk", "HEAD~5", "--output=x", "HEAD:a.py", "a..b", "^HEAD"]
+)
 def test_an_unknown_revision(revision, changed, cli):
     result = cli("check", f"--since={revision}")
     assert (result.status, result.out) == (2, "")
