@@ -124,7 +124,7 @@ def _check(task: Task) -> Outcome:
         if options.move_notes:
             from annolint.placement import move_notes
 
-            document = move_notes(original, options.move_notes)
+            document = move_notes(original, options.move_notes, settings.placement)
             settings = replace(settings, placement=options.move_notes)
         before = engine.analyze(document, settings, task.past)
         after = engine.fix(before) if options.fix else before

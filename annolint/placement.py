@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from annolint.edits import Edit, apply_edits, delete_lines, insert_lines
-from annolint.notes.tags import is_directive
+from annolint.notes.tags import is_directive, read_placement
 from annolint.source.attachment import always_describes_opener
 from annolint.source.document import Comment, Document, Note, Placement, Range, Side, Statement
 from annolint.source.reader import read_document
@@ -25,7 +25,7 @@ class NoteWriter:
     def above(self, statement: Statement, comments: Sequence[str]) -> Edit:
         line = statement.first_line
         # A directive such as `disable-next` or `fmt: off` has to stay next to its code.
-        while (comment := self._own_lines.get(line - 1)) and _is_movable_directive(comment):
+        while (comment := self._own_lines.get(line - 1)) and _is_statement_directive(comment):
             line -= 1
         return insert_lines(line, [statement.indent + text for text in comments])
 
@@ -61,9 +61,13 @@ class NoteWriter:
         return line <= len(self._document.lines) and not self._document.line_text(line).strip()
 
 
-def _is_movable_directive(comment: Comment) -> bool:
-    heads_file = comment.line <= 2 and (comment.text.startswith("#!") or "coding" in comment.text)
-    return is_directive(comment.text) and not heads_file
+def _heads_file(comment: Comment) -> bool:
+    is_special = comment.text.startswith("#!") or "coding" in comment.text
+    return is_special and comment.own_line and comment.line <= 2
+
+
+def _is_statement_directive(comment: Comment) -> bool:
+    return is_directive(comment.text) and not (_heads_file(comment) or read_placement(comment.text))
 
 
 def evident_placement(data: bytes, path: str) -> Placement | None:
@@ -74,15 +78,30 @@ def evident_placement(data: bytes, path: str) -> Placement | None:
     return None if lead == 0 else "above" if lead > 0 else "below"
 
 
-def move_notes(document: Document, target: Placement) -> Document:
+def move_notes(document: Document, target: Placement, setting: str = "auto") -> Document:
     """The document with its own-line notes on the `target` side, read with that placement."""
-    # The setting may be changed before the move or after it, so the notes' own evidence leads.
+    # The setting may already name the target, so the notes' own evidence leads.
     current = evident_placement(document.data, document.path) or document.placement
     if current != document.placement:
         document = read_document(document.data, document.path, current)
-    return (
-        document if current == target else apply_edits(document, _moves(document, target), target)
-    )
+    edits = [] if current == target else list(_moves(document, target))
+    if not edits:
+        return read_document(document.data, document.path, target)
+    declarations = (comment for comment in document.comments if read_placement(comment.text))
+    moved = apply_edits(document, [*map(_removal, declarations), *edits], target)
+    read_as = read_document(moved.data, moved.path, setting).placement
+    stays_put = (evident_placement(moved.data, moved.path) or read_as) == target
+    if stays_put and (read_as == target or setting != "auto"):
+        return moved
+    # Nothing else in the file tells the side, so a second run would move the notes again.
+    line = 1 + max((c.line for c in moved.comments[:2] if _heads_file(c)), default=0)
+    return apply_edits(moved, [insert_lines(line, [f"# annolint: placement={target}"])], target)
+
+
+def _removal(comment: Comment) -> Edit:
+    if comment.own_line:
+        return delete_lines(comment.line, comment.line)
+    return Edit(comment.range(), "")
 
 
 def _misfits(document: Document) -> int:

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from annolint.notes.tags import read_placement
 from annolint.source.document import Comment, Document, Note, Range, Statement
 
 _START = re.compile(r"#\s*annolint\s*[:：]", re.IGNORECASE)
@@ -27,7 +28,11 @@ class Suppressions:
     def __init__(self, document: Document) -> None:
         self.directives: list[Directive] = []
         self._by_line: dict[int, list[Directive]] = {}
-        marked = [(c, m) for c in document.comments if (m := _START.search(c.text))]
+        marked = [
+            (comment, match)
+            for comment in document.comments
+            if (match := _START.search(comment.text)) and not read_placement(comment.text)
+        ]
         reach = _Reach(document) if marked else None
         for comment, match in marked:
             body = _BODY.match(unicodedata.normalize("NFKC", comment.text[match.end() :]))

@@ -29,16 +29,16 @@ class Tag(NamedTuple):
 
 _LAYERS = {layer.tag: layer for layer in Layer}
 _OTHER_NAMES = {
-    Layer.STRUCTURE: ("结构", "結構層", "架构层", "structure"),
-    Layer.DATAFLOW: ("数据流", "數據流層", "数据层", "dataflow", "data flow"),
-    Layer.ALGORITHM: ("算法", "算法層", "algorithm"),
-    Layer.ENGINEERING: ("工程", "工程層", "engineering"),
+    Layer.STRUCTURE: ("结构", "結構層", "架构层", "模块层", "structure"),
+    Layer.DATAFLOW: ("数据流", "數據流層", "数据层", "张量层", "形状层", "dataflow", "data flow"),
+    Layer.ALGORITHM: ("算法", "算法層", "公式层", "数学层", "原理层", "algorithm"),
+    Layer.ENGINEERING: ("工程", "工程層", "实现层", "engineering"),
 }
 # Parts of a network that are one character away from a layer name, and no typo of it.
 _NETWORK_PARTS = {"算子层", "加法层", "乘法层", "除法层", "减法层", "语法层", "解构层", "重构层"}
 _LABEL = re.compile(
     r"#[#\s]*(?P<tag>"
-    r"(?P<open>[【\[［〖〔「(（<《])(?P<name>[^【】\[\]［］〖〗〔〕「」()（）<>《》]{1,12})[】\]］〗〕」)）>》]"
+    r"(?:[-*>_`\d.、)]{1,4} ?(?=【))?(?P<open>[【\[［〖〔「(（<《])(?P<name>[^【】\[\]［］〖〗〔〕「」()（）<>《》]{1,12})[】\]］〗〕」)）>》]"
     r"|【?(?P<bare>结构层|数据流层|算法层|工程层)(?:[】:：]|(?<=【...)|(?<=【....)))"
 )
 _DIRECTIVE = re.compile(
@@ -46,6 +46,7 @@ _DIRECTIVE = re.compile(
     r"|(?:annolint|type|fmt|yapf|isort|ruff|flake8|pylint|mypy|pyright|ty|codespell|vim)\s*[:：])",
     re.IGNORECASE,
 )
+_PLACEMENT = re.compile(r"#\s*annolint\s*[:：]\s*placement\s*[=＝]\s*(above|below)\b")
 
 
 def read_tag(comment: str) -> Tag | None:
@@ -65,6 +66,8 @@ def _nearest_layer(label: str, in_tag_brackets: bool) -> Layer | None:
             return layer
     if not in_tag_brackets or name in _NETWORK_PARTS:
         return None
+    if named := [layer for layer in Layer if layer.value in name]:
+        return min(named, key=lambda layer: name.index(layer.value))
     closest = max(Layer, key=lambda layer: len(set(layer.value) & set(name)))
     shared = len(set(closest.value) & set(name))
     return closest if shared >= max(len(closest.value), len(set(name))) - 1 else None
@@ -72,6 +75,12 @@ def _nearest_layer(label: str, in_tag_brackets: bool) -> Layer | None:
 
 def is_directive(comment: str) -> bool:
     return _DIRECTIVE.match(comment) is not None
+
+
+def read_placement(comment: str) -> str | None:
+    """The side that `# annolint: placement=above` gives its file."""
+    match = _PLACEMENT.match(comment)
+    return match[1] if match else None
 
 
 def find_directive(comment: str, start: int) -> int:

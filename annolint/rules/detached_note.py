@@ -25,18 +25,25 @@ _MESSAGES = {
 }
 _SIDES = {"above": Text("above", "上方"), "below": Text("below", "下方")}
 _HELP = Text(
-    "Put it directly {placement} its statement (the file's `placement`), or delete it.",
-    "请把它紧贴在所属语句的{placement}（本文件的 `placement`），或删去它。",
+    "Put it directly {placement} its statement, or delete it.{hint}",
+    "请把它紧贴在所属语句的{placement}，或删去它。{hint}",
+)
+_IF_OTHER_SIDE = Text(
+    ' If this file\'s notes stand {side} their code, set `placement = "{setting}"`.',
+    '若本文件的注释都写在代码{side}，请设置 `placement = "{setting}"`。',
 )
 
 
 def check(context: Context) -> Iterator[Problem]:
     placement = context.document.placement
-    side = _SIDES["above" if placement == "below" else "below"]
-    advice = _HELP.format(placement=_SIDES[placement])
+    other = "above" if placement == "below" else "below"
     for note in context.document.tagged_notes:
         if note.detachment:
-            yield Problem(note.range(), _MESSAGES[note.detachment].format(side=side), advice, note)
+            could_fit = note.detachment in (Detachment.NO_STATEMENT, Detachment.BLANK_LINE)
+            hint = _IF_OTHER_SIDE.format(side=_SIDES[other], setting=other) if could_fit else ""
+            message = _MESSAGES[note.detachment].format(side=_SIDES[other])
+            advice = _HELP.format(placement=_SIDES[placement], hint=hint)
+            yield Problem(note.range(), message, advice, note)
 
 
 RULE = Rule(
@@ -50,7 +57,8 @@ RULE = Rule(
     that ruff and black insert, after an import and before a definition, pass.
 
     Setting: `placement`. If notes stand above their code and none names its subject, `auto`
-    has nothing to go by and assumes below; set `placement = "above"`.
+    has nothing to go by and assumes below; set `placement = "above"`, or put
+    `# annolint: placement=above` in the file.
     """,
     bad="""
     q = q_proj(x)

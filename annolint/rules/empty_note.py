@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from annolint.context import Context
 from annolint.language import Text
+from annolint.notes.claims import is_wildcard
 from annolint.rules.base import Problem, Rule
 from annolint.source.document import Note
 
@@ -23,9 +24,13 @@ _FILLER_WORDS = {
     "output", "formula", "note", "comment", "description", "text", "here", "this", "the", "and",
     "of", "is", "a", "structure", "dataflow", "data", "flow", "algorithm", "engineering", "code",
     "foo", "bar", "baz", "test", "none", "na", "n", "ok", "requires", "grad", "torch", "ditto",
+    "asdf", "qwer", "abc", "blah", "stuff", "something",
 }  # fmt: skip
 _PLACEHOLDER = re.compile(
-    r"^\W*(?:(?:todo|tbd|fixme|wip|xxx+|placeholder)(?![a-z_])|lorem ipsum"
+    r"^\W*(?:(?:todo|tbd|fixme|wip|xxx+|placeholder)(?![a-z_])"
+    r"(?:.{0,12}$|.{0,20}(?:补|填写|注释|说明|解释|fill|explain|descri|document))|lorem ipsum"
+    r"|(?:此处|这里)?(?:省略|略去|从略|不再?赘述)\W*$|[详参]?见(?:论文|文档|原文|源码|上文|下文)\W*$"
+    r"|(?:无|没有|暂无|无需)(?:特殊|特别|额外|其他)?的?(?:说明|注释|注意事项|考虑|解释)\W*$"
     r"|(?:略|无|暂无|同上|见上|见下|见代码|省略|占位符?|待定|待写|测试|待填写?)\W*$"
     r"|(?:在此|请在此|此处|这里)处?(?:填写|补充|添加(?:注释|说明|描述)))"
     r"|(?:待补充|待完善|(?:以后|稍后|后续|回头)再?(?:补充|补|写))\W*$"
@@ -42,11 +47,13 @@ _THINKING = re.compile(
 _PASTED = re.compile(
     r"^(?:好的[，,！!]|当然[可！!]|以下是(?:一个|为你|为您|修改后|完整|详细|添加了?注释)|(?:sure|certainly)[,!]"
     r"|here(?: is|'s) (?:the|a|an) (?:updated|complete|annotated|revised|code)|#{2,6} |```)"
-    r"|希望(?:这|以上).{0,12}(?:帮助|帮到)|作为(?:一个|一名)?\s?(?:ai|人工智能|语言模型)\s?(?:助手|语言模型|[，,]我)"
+    r"|希望.{0,12}(?:有所?帮助|帮到)|作为(?:一个|一名)?\s?(?:ai|人工智能|语言模型)\s?(?:助手|语言模型|[，,]我)"
     r"|as an ai\b|hope this helps|如果[你您]还有|欢迎(?:关注|点赞|转载)|点赞.{0,2}收藏|版权声明|原文链接[:：]"
     r"|本文(?:将|主要|为)|\[citation:\d|\[\^\d+\^\]",
     re.MULTILINE,
 )
+_EQUALS = frozenset("=＝≈")
+_CALL = re.compile(r"\w\.\w+\(")
 
 _SAYS_NOTHING = Text("the note says nothing about this code", "这条注释没有说明任何内容")
 _KINDS = (
@@ -69,6 +76,8 @@ def check(context: Context) -> Iterator[Problem]:
     for note in context.document.tagged_notes:
         if message := _emptiness(note):
             yield Problem(note.range(), message, _HELP, note)
+        elif _copies_code(note, context):
+            yield Problem(note.range(), _SAYS_NOTHING, _HELP, note)
         elif note.statement and not note.claims:
             copies[note.text].append(note)
     for notes in copies.values():
@@ -83,8 +92,23 @@ def _emptiness(note: Note) -> Text | None:
             return message
     rest = _FILLER.sub(lambda m: m[0] * (m[0].isascii() and m[0] not in _FILLER_WORDS), text)
     letters = set(filter(str.isalpha, rest))
-    is_formula = "=" in text and any(map(str.isdigit, text))
-    return None if len(letters) > 1 or is_formula or note.claims else _SAYS_NOTHING
+    is_formula = not _EQUALS.isdisjoint(text) and any(map(str.isdigit, text))
+    return None if len(letters) > 1 or is_formula or _claims_something(note) else _SAYS_NOTHING
+
+
+def _claims_something(note: Note) -> bool:
+    """Not so for a template that was never filled in: `shape=(...), dtype=...`."""
+    return any(
+        claim.dtype or claim.shape is None or not all(map(is_wildcard, claim.shape.dims or "1"))
+        for claim in note.claims
+    )
+
+
+def _copies_code(note: Note, context: Context) -> bool:
+    """A formula may happen to match its line; a call through `self` or a library is code."""
+    if note.statement is None or not _CALL.search(note.text):
+        return False
+    return note.text == context.document.line_text(note.statement.line).partition("#")[0].strip()
 
 
 def _padding(notes: Sequence[Note], context: Context) -> Sequence[Note]:

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from annolint.notes.tags import Layer
+from annolint.notes.tags import Layer, read_placement
 from annolint.source.document import (
     Comment,
     Detachment,
@@ -40,6 +40,7 @@ def attach_notes(
     """The notes, and the directions of the file's tagged notes and of its plain comments."""
     notes = list(group_notes(comments, module))
     gaps = _find_gaps(notes, statements, comments)
+    setting = next(filter(None, (read_placement(c.text) for c in comments)), setting)
     tagged: Placement = "below"
     if setting == "above" or (setting == "auto" and _lead_of_above(gaps, tagged=True) > 0):
         tagged = "above"

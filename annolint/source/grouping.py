@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from annolint.notes.tags import Tag, find_directive, is_directive, read_tag
 from annolint.source.document import Comment, Note, Scope
+
+_TAG_REACH = 40
 
 
 def group_notes(comments: Sequence[Comment], module: Scope) -> Iterator[Note]:
     group: list[Comment] = []
     group_tag: Tag | None = None
-    for comment in comments:
-        if is_directive(comment.text):
-            comment = _after_directive(comment)
-            if not comment.text:
-                continue
+    for comment in (part for whole in comments for part in _parts(whole)):
         tag = read_tag(comment.text)
         if group_tag and not tag and _continues(group, comment):
             group.append(comment)
@@ -27,13 +27,22 @@ def group_notes(comments: Sequence[Comment], module: Scope) -> Iterator[Note]:
         yield _note(group, group_tag, module)
 
 
-def _after_directive(comment: Comment) -> Comment:
-    """The comment that follows a trailing directive: `x = f()  # type: ignore  # (B, T)`."""
-    start = 0
-    while not comment.own_line and (start := comment.text.find(" #", start) + 1):
-        if not is_directive(comment.text[start:]):
-            return comment._replace(offset=comment.offset + start, text=comment.text[start:])
-    return comment._replace(text="")
+def _parts(comment: Comment) -> Iterator[Comment]:
+    """Less its directives. A line of code may end in several: `# type: ignore  # (B, T)`."""
+    text, starts = comment.text, [0]
+    if not comment.own_line:
+        for mark in re.finditer(r"(?<=\s)#", text):
+            start = mark.start()
+            after_directive = is_directive(text[starts[-1] : start])
+            if after_directive or read_tag(text[start : start + _TAG_REACH]):
+                starts.append(start)
+    for start, end in pairwise([*starts, len(text)]):
+        if not is_directive(part := text[start:end]):
+            yield (
+                comment._replace(offset=comment.offset + start, text=part)
+                if starts[1:]
+                else comment
+            )
 
 
 def _continues(group: list[Comment], comment: Comment) -> bool:

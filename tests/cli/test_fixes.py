@@ -120,7 +120,21 @@ def test_moving_loses_no_comment(lines, target):
     source = "\n".join(["def f(x):", "    z = x", *lines, ""])
     before = read_document(source.encode(), "m.py")
     after = move_notes(before, target)
-    assert sorted(c.text for c in after.comments) == sorted(c.text for c in before.comments)
+    kept = (c.text for c in after.comments if "placement=" not in c.text)
+    assert sorted(kept) == sorted(c.text for c in before.comments)
+    assert move_notes(read_document(after.data, "m.py"), target).data == after.data
+
+
+@pytest.mark.parametrize("setting", ["auto", "below"])
+def test_notes_that_do_not_show_their_side_are_never_moved_twice(setting, write, cli):
+    write("annolint.toml", f'placement = "{setting}"')
+    source = "#!/usr/bin/env python\ndef f(x):\n    y = x\n    y += 1\n    # 【工程层】 原地修改\n    return y\n"
+    path = write("model.py", source)
+    for _ in range(2):
+        assert cli("check", "--move-notes", "above").status == 0
+        assert cli("notes", "model.py", "--format=json").json["notes"][0]["statement_line"] == 6
+    assert cli("check", "--move-notes", "below").status == 0
+    assert path.read_text(encoding="utf-8") == source
 
 
 def test_a_fixed_file_is_as_ruff_would_write_it():

@@ -32,6 +32,10 @@ def test_a_helper_script_needs_no_notes(lint):
         "［结构层］",
         "(结构层)",
         "算法层：",
+        "1. 【算法层】",
+        "**【算法层】**",
+        "【结构层/算法层】",
+        "【实现层】",
         "【结构层",
         "【數據流層】",
     ],
@@ -71,6 +75,7 @@ def test_no_space_after_the_tag_is_fine(lint):
         "", "shape dtype", "形状 | 数据类型", "shape=? dtype=?", "TODO", "todo: 补上公式", "待补充", "...", "同上",
         "xxx", "初始化", "这里进行计算", "先转置。等等，不对，应该先缩放", "Wait, is this right?",
         "好的，以下是添加注释后的代码", "希望这对你有所帮助", "啊啊啊啊",
+        "shape=(...), dtype=...", "此处省略", "无特殊说明", "见论文", "asdf", "希望对你有帮助！",
     ],
 )  # fmt: skip
 def test_empty_notes(text, lint):
@@ -87,11 +92,22 @@ def test_empty_notes(text, lint):
         "无偏置",
         "省略偏置以节省显存",
         "RMSNorm",
+        "8/3≈2.7",
+        "TODO: torch 2.5 之后可改用 enable_gqa，省掉这次复制",
         "让我们的实现可复现",
     ],
 )
 def test_short_notes_are_not_empty(text, lint):
     assert lint(f"y = 1\n# 【工程层】 {text}\n") == []
+
+
+def test_a_copy_of_the_code_says_nothing(lint):
+    assert lint(in_function("y = x.relu()", "# 【工程层】 y = x.relu()")) == [("AL103", 3, 5)]
+
+
+def test_a_note_may_follow_another_trailing_comment(lint):
+    assert lint(in_function(f"y = x  # copy  # 【数据流层】 z.{CLAIM}")) == [("AL402", 2, 29)]
+    assert lint(in_function("y = x", f"# z = x  # 【数据流层】 z.{CLAIM}")) == []
 
 
 def test_one_sentence_stamped_everywhere_is_padding(lint):
