@@ -12,6 +12,7 @@ from annolint.source.document import Document, Scope
 
 _TEST_FILE = re.compile(r"(?:^|/)(?:tests?/|(?:test_[^/]*|[^/]*_tests?|tests?|conftest)\.py$)")
 _WHOLE_MODEL = re.compile(r"(?<=[A-Za-z0-9])For[A-Z]|Model(?:With[A-Z]\w*)?$|LM$")
+_FAMILY_BASE = "PreTrainedModel"
 _NEW_WORD = re.compile(r"$|[\d_]|[A-Z][a-z\d]")
 
 
@@ -29,10 +30,16 @@ def is_model_file(document: Document, settings: Settings) -> bool:
     return any(map(is_model_class, document.module.walk()))
 
 
-def is_core_class(scope: Scope, words: Sequence[str]) -> bool:
-    if not is_model_class(scope) or _WHOLE_MODEL.search(scope.name):
-        return False
-    return any(_has_word(scope.name, word) for word in words)
+def find_core_classes(module: Scope, words: Sequence[str]) -> set[Scope]:
+    # transformers starts every class with its family's name, and Qwen2MoeRMSNorm is no MoE.
+    bases = (child.name for child in module.children if child.name.endswith(_FAMILY_BASE))
+    family = min(bases, key=len, default="").removesuffix(_FAMILY_BASE)
+    return {
+        scope
+        for scope in filter(is_model_class, module.walk())
+        if not _WHOLE_MODEL.search(scope.name)
+        and any(_has_word(scope.name.removeprefix(family), word) for word in words)
+    }
 
 
 def _has_word(name: str, word: str) -> bool:

@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from annolint.classify import is_model_file
+from annolint.classify import find_core_classes, is_model_file
 from annolint.density import Density
 from annolint.glossary import Glossary, load_glossary
 from annolint.settings import Settings
-from annolint.source.document import Document, Note
+from annolint.source.document import Document, Note, Scope
 from annolint.source.names import NameIndex
 
 if TYPE_CHECKING:
@@ -37,6 +37,10 @@ class Context:
     @cached_property
     def is_model_file(self) -> bool:
         return is_model_file(self.document, self.settings)
+
+    @cached_property
+    def core_classes(self) -> set[Scope]:
+        return find_core_classes(self.document.module, self.settings.core_classes)
 
     @cached_property
     def glossary(self) -> Glossary:

@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import PurePath
 from typing import NamedTuple
 
-from annolint.classify import is_core_class
 from annolint.context import Context
 from annolint.density import Tally
 from annolint.source.document import Document, Scope
@@ -43,7 +42,7 @@ def outline(context: Context, with_uses: bool = True) -> Outline:
     definitions = [
         Definition(
             document.path, scope.qualified_name, scope.kind, scope.header.line,
-            is_core_class(scope, context.settings.core_classes), context.density.of(scope),
+            scope in context.core_classes, context.density.of(scope),
             finder.uses(scope) if finder else (),
         )
         for scope in document.module.walk()

@@ -3,7 +3,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from annolint.classify import is_core_class
 from annolint.context import Context
 from annolint.density import Density
 from annolint.language import Text
@@ -34,7 +33,7 @@ def check(context: Context) -> Iterator[Problem]:
     for scope in document.module.walk():
         if scope.header is None:
             what, threshold = _FILE, settings.min_density
-        elif is_core_class(scope, settings.core_classes):
+        elif scope in context.core_classes:
             what, threshold = _CLASS.format(name=scope.name), settings.min_core_density
         else:
             continue

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from annolint.classify import is_core_class, is_model_class
+from annolint.classify import is_model_class
 from annolint.context import Context
 from annolint.language import Text
 from annolint.notes.tags import Layer
@@ -38,7 +38,7 @@ def check(context: Context) -> Iterator[Problem]:
             present[note.scope.enclosing_class].add(note.layer)
     for scope in filter(is_model_class, context.document.module.walk()):
         needed = {Layer.STRUCTURE: _MODEL}
-        if is_core_class(scope, context.settings.core_classes):
+        if scope in context.core_classes:
             needed |= {Layer.DATAFLOW: _CORE, Layer.ALGORITHM: _CORE}
         for layer, message in needed.items():
             if layer not in present[scope]:

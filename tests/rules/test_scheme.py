@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from annolint.classify import is_core_class
+from annolint.classify import find_core_classes
 from annolint.settings import Settings
 from annolint.source.reader import read_document
 
@@ -272,8 +272,19 @@ NOT_CORE = (
 
 @pytest.mark.parametrize("name", [*CORE.split(), *NOT_CORE.split()])
 def test_core_class_names(name):
-    (scope,) = read_document(model(name).encode(), "m.py").module.children
-    assert is_core_class(scope, Settings().core_classes) == (name in CORE.split())
+    assert core_classes(model(name)) == ({name} & set(CORE.split()))
+
+
+def core_classes(source):
+    module = read_document(source.encode(), "m.py").module
+    return {scope.name for scope in find_core_classes(module, Settings().core_classes)}
+
+
+def test_a_family_name_makes_no_core_class():
+    source = (
+        "class Qwen2MoePreTrainedModel: ...\n" + model("Qwen2MoeRMSNorm") + model("Qwen2MoeMLP")
+    )
+    assert core_classes(source) == {"Qwen2MoeMLP"}
 
 
 @pytest.mark.parametrize(
