@@ -18,6 +18,7 @@ class Timeline:
     # 【数据流层】 图例：B=x.shape[0]，S=x.shape[1]，W=x.shape[2]，T=held+S，L=keep，J=index.shape[1]，N=capacity
 
     past: int
+    # 【结构层】 各行都一样的整数，用来确定张量的形状；某一行实际看得到什么，要看 positions。
     positions: Tensor
     real: Tensor | None
 
@@ -50,6 +51,7 @@ class Tail:
         # 【数据流层】 joined.shape=(B, T, W) | dtype=x.dtype
         # 【算法层】 旧词元靠右，新词元靠左，接起来以后每行的真实词元连成一段，列号之差就是距离。
         keep = min(size, held + length)
+        # 【工程层】 不预先补满 size 列。nanowhale 的窗口是 2048，若一开始就补满，再短的输入也要与两千多列空位相乘。
         if real is None:
             kept = joined[:, held + length - keep :]
             self.kept = kept.clone() if length > size else kept
@@ -62,12 +64,14 @@ class Tail:
             # 它们的位置算出来是负数，使用时会被遮住。
             self.kept = take(joined, columns.clamp(min=0))
         return joined
+        # 【结构层】 交出去的比留下的长：一段里靠前的词元，还要用到马上就会被丢掉的那几列。
 
 
 class CompressorState:
     # 【结构层】 一个压缩器的记忆：尚待压缩的词元，和已经压好的条目。整个键值缓存里，只有后者随上下文增长。
     def __init__(self) -> None:
         self.pending = Tail()
+        # 【结构层】 存的是投影之后的内容和分数。块没凑满，softmax 的分母就还不知道，所以先原样留着。
         self.entries: Tensor | None = None
 
     def write(self, x: Tensor, numbers: Tensor, capacity: int) -> Tensor:

@@ -45,7 +45,10 @@ class DeepseekV4(CausalLM):
         self.layers = nn.ModuleList(
             DecoderLayer(config, index) for index in range(config.num_hidden_layers)
         )
+        # 【结构层】 各层的构造不尽相同，由层号查 layer_types 决定。两种压缩交替，一层细看挑中的几处，
+        # 下一层粗看全文。
         self.hc_head = HyperHead(config)
+        # 【结构层】 输出头只接受一个向量，所以最后要把几条残差流合回一条。
         self.norm = RMSNorm(config.hidden_size, config.rms_norm_eps)
         self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
         # 【结构层】 输出头与词元嵌入没有权重绑定。模型一小，这两张表就成了大头。
@@ -54,6 +57,8 @@ class DeepseekV4(CausalLM):
 
     def new_cache(self) -> Cache[LayerState]:
         return Cache([LayerState() for _ in self.layers])
+        # 【算法层】 缓存不再是每个词元一条。flash：上下文有 1048576 个词元、每个数 2 字节时，
+        # 压缩条目合 3440×1048576×2/2^30≈6.72 GiB，见 LayerState。
 
     def forward(
         self,
@@ -98,6 +103,8 @@ class DeepseekV4(CausalLM):
         # 【数据流层】 positions.shape=(B, S) | dtype=torch.int64
         # 【算法层】 每行接着自己已有的真实词元往下数。
         timeline = Timeline(past, positions, real.gather(1, order))
+        # 【结构层】 掩码跟着一起重排。各层仍要知道谁是填充词元：它们不进缓存，不计入专家的负载，
+        # 也不计入索引器的损失。
         streams, losses = self.run_layers(input_ids.gather(1, order), timeline, cache)
         hidden = take(self.hc_head(streams), order.argsort(dim=1))
         # 【数据流层】 hidden.shape=(B, S, D) | dtype=model
@@ -123,6 +130,8 @@ class DeepseekV4(CausalLM):
         losses = []
         for index, layer in enumerate(self.layers):
             turns = near if self.config.layer_types[index] == "window" else far
+            # 【算法层】 底数越大，慢的分量转得越慢，能分辨的距离越远。flash：最慢的一对转一圈，
+            # 在只有窗口的层里要 2π×10000^(62/64)≈47117 个位置，在其余的层里要 2π×160000^(62/64)×16≈1.1e7 个。
             state = None if cache is None else cache.layers[index]
             with torch.inference_mode() if decoding else nullcontext():
                 output = self.run_layer(layer, streams, input_ids, turns, timeline, cache=state)

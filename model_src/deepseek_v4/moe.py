@@ -60,6 +60,7 @@ class HashRouter(nn.Module):
         chosen = self.tid2eid[token_ids]
         # 【数据流层】 chosen.shape=(N, K) | dtype=torch.int64
         scores = affinity(tokens, self.weight)
+        # 【数据流层】 scores.shape=(N, E) | dtype=torch.float32
         return chosen, mixing_weights(scores, chosen, self.config.routed_scaling_factor)
         # 【算法层】 固定的只是人选。各占多少仍按亲和度算，所以这里照样有要学习的权重。
 
