@@ -96,3 +96,4 @@ class LayerState:
     window: Tail = field(default_factory=Tail)
     compressor: CompressorState = field(default_factory=CompressorState)
     indexer: CompressorState = field(default_factory=CompressorState)
+    # 【结构层】 落选的条目不能从缓存里删掉：每个词元都重新挑选，这一次落选的，下一次可能入选。
