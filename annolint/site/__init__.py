@@ -1,0 +1,1 @@
+"""Annotated code as a site. Only `plugin` and `standalone` know of mkdocs."""

@@ -1,0 +1,46 @@
+"""The toolbar's parts: the contents list, the layer filter and the run switch."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from annolint.notes.tags import Layer
+from annolint.site.evidence import Run
+from annolint.site.notes import PLAIN_LABEL, layer_key
+from annolint.site.page import Heading, Place, escape
+
+
+def contents_list(headings: Iterable[Heading]) -> str:
+    links = "".join(
+        f'<a href="{Place("", anchor).href("")}" data-level="{level}">'
+        f"{escape(title.partition('.')[2] or title)}</a>"
+        for level, anchor, title in headings
+    )
+    return links and f'<nav class="al-outline" aria-label="目录" data-search-exclude>{links}</nav>'
+
+
+def contents_menu(headings: Iterable[Heading]) -> str:
+    listed = contents_list(headings)
+    summary = '<summary>目录<span class="al-here"></span></summary>'
+    return listed and f'<details class="al-contents">{summary}{listed}</details>'
+
+
+def layer_filter(counts: Counter[Layer | None]) -> str:
+    if not counts:
+        return ""
+    boxes = "".join(
+        f'<label data-layer="{layer_key(layer)}">'
+        f'<input type="checkbox" name="layer" value="{layer_key(layer)}" checked>'
+        f"{layer.value if layer else PLAIN_LABEL}<small>{counts[layer]}</small></label>"
+        for layer in (*Layer, None)
+        if counts[layer] or (layer and any(counts))
+    )
+    return f'<span class="al-filter" role="group" aria-label="显示哪些层">{boxes}</span>'
+
+
+def run_switch(runs: Sequence[Run]) -> str:
+    if not runs:
+        return '<span class="al-runs">没有运行记录</span>'
+    options = "".join(f'<option value="{run.key}">{escape(run.label)}</option>' for run in runs)
+    return f'<label class="al-runs">实测尺寸<select name="run">{options}</select></label>'
