@@ -43,7 +43,6 @@ class MultiHeadAttention(nn.Module):
 
         `causal` stands for a square causal mask, so that the fused kernel needs none.
         """
-        # 【数据流层】 memory.shape=(B, 2, H, T, Dk) | dtype=model
         batch, length, _ = x.shape
         q = self.q_proj(x).view(batch, length, self.n_heads, self.head_dim)
         # 【数据流层】 q.shape=(B, S, H, Dk) | dtype=model

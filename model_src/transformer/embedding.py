@@ -30,7 +30,7 @@ class Embedding(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(self, input_ids: Tensor, past: int, attention_mask: Tensor | None) -> Tensor:
-        # 【数据流层】 input_ids.shape=(B, S) | dtype=torch.int64
+        # 【数据流层】 input_ids.dtype=torch.int64，每个元素是一个词元的编号，还不是向量
         config, total = self.config, past + input_ids.shape[1]
         require(
             config.positions != "learned" or total <= config.max_positions,

@@ -35,7 +35,6 @@ class Transformer(nn.Module):
         labels: Tensor | None = None,
     ) -> Output:
         """Score the next token after each of `input_ids`, the translation of `source_ids`."""
-        # 【数据流层】 source_ids.shape=(B, M) | dtype=torch.int64
         # 【工程层】 批次在第一维。nn.Transformer 默认序列在第一维，要传入 batch_first 才与这里一致。
         out: Output = self.given(source_ids, source_mask)(input_ids, attention_mask, labels)
         # 【算法层】 教师强制：训练时送入解码器的是正确的译文，而不是它自己写出的，所以不必等上一步的结果。
