@@ -18,6 +18,8 @@ COMMANDS = {
     "report": "show note density by file, class and layer",
     "order": "list classes and functions leaves first: what to annotate or read first",
     "site": "build a site that shows the notes beside the code",
+    "verify": "prove or refute the shapes in comments against real runs",
+    "annotate": "write the missing data-flow notes from real runs",
     "rule": "list the rules, or explain one",
     "init": "add settings and the pre-commit hook to a project",
     "server": "run the language server on standard input and output",

@@ -1,0 +1,65 @@
+"""The conditions that a call runs under: the model's dtype and device, autocast, gradients."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from annolint.runtime.calls import Call
+from annolint.runtime.objects import dtype_name, is_a
+from annolint.runtime.scope import Scope
+
+
+def model_of(scope: Scope) -> tuple[str, str] | None:
+    """The dtype and device of the outermost running module's first floating-point parameter."""
+    model: tuple[str, str] | None = scope.borrow(_model) or scope.tell(_model)
+    return model
+
+
+def _model(call: Call) -> tuple[str, str] | None:
+    model: tuple[str, str] | None = call.borrow(_model) or call.state.get(_model)
+    if model is None:
+        index = call.variables.get(call.function.receiver or "self")
+        module = None if index is None else call.cell(index)
+        if is_a(module, "torch.nn", "Module"):
+            model = call.state[_model] = _first_parameter(module)
+    return model
+
+
+def _first_parameter(module: Any) -> tuple[str, str] | None:
+    pending, seen = [module], {id(module)}
+    with sys.modules["torch"]._C.DisableTorchFunction():
+        while pending:
+            tables = object.__getattribute__(pending.pop(), "__dict__")
+            for parameter in tables.get("_parameters", {}).values():
+                dtype = None if parameter is None else parameter.dtype
+                # Quantised weights say nothing of the dtype that the model computes in.
+                if dtype and dtype.is_floating_point and dtype.itemsize > 1:
+                    return dtype_name(dtype), parameter.device.type
+            children = [c for c in tables.get("_modules", {}).values() if c is not None]
+            pending += (child for child in reversed(children) if id(child) not in seen)
+            seen.update(map(id, children))
+    return None
+
+
+def autocast_dtypes() -> tuple[str, ...]:
+    torch = sys.modules.get("torch")
+    devices = ("cpu", "cuda", "mps", "xpu") if torch else ()
+    enabled = (device for device in devices if torch and torch.is_autocast_enabled(device))
+    return tuple(dtype_name(torch.get_autocast_dtype(device)) for device in enabled if torch)
+
+
+def has_gradients() -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and torch.is_grad_enabled())
+
+
+def is_in_backward() -> bool:
+    """Checkpointing reruns layers there, under callers other than their own."""
+    torch = sys.modules.get("torch")
+    return bool(torch and torch._C._current_graph_task_id() != -1)
+
+
+def is_using_cuda() -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and torch.cuda.is_initialized())

@@ -1,0 +1,58 @@
+"""What the interpreter needs to know of a file before it runs."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from annolint.runtime.instrument import own_nodes
+
+_CACHE = re.compile("cache|past", re.IGNORECASE)
+_FOLLOWED = (
+    ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare,
+    ast.BoolOp, ast.IfExp, ast.Tuple, ast.List,
+)  # fmt: skip
+
+
+def operands(node: ast.expr) -> list[ast.expr]:
+    """The parts whose values go into an expression, in the order of their evaluation."""
+    if isinstance(node, ast.ListComp | ast.GeneratorExp):
+        return list(_unwrapped(node.elt))
+    if not isinstance(node, _FOLLOWED):
+        return []
+    parts = [node.body, node.orelse] if isinstance(node, ast.IfExp) else ast.iter_child_nodes(node)
+    return [operand for part in parts for operand in _unwrapped(part)]
+
+
+def _unwrapped(node: ast.AST) -> Iterator[ast.expr]:
+    """Slices, stars and keywords are no values by themselves, and constants need no probe."""
+    holds_slice = isinstance(node, ast.Tuple) and any(isinstance(e, ast.Slice) for e in node.elts)
+    if holds_slice or isinstance(node, ast.Slice | ast.Starred | ast.keyword):
+        for child in ast.iter_child_nodes(node):
+            yield from _unwrapped(child)
+    elif isinstance(node, ast.expr) and not isinstance(node, ast.Constant):
+        yield node
+
+
+def reference(node: ast.expr) -> str | None:
+    """`x` or `self.x`, if a note can name the target."""
+    if isinstance(node, ast.Attribute):
+        owner = reference(node.value)
+        return owner and f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) and node.id != "_" else None
+
+
+def targets(node: ast.expr) -> Iterator[ast.expr]:
+    if isinstance(node, ast.Tuple | ast.List):
+        for element in node.elts:
+            yield from targets(element)
+    else:
+        yield node
+
+
+@lru_cache(maxsize=4096)
+def mentions_cache(node: ast.expr) -> bool:
+    words = (getattr(n, "id", "") or getattr(n, "attr", "") for n in own_nodes([node]))
+    return any(_CACHE.search(word) for word in words)

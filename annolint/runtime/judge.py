@@ -1,0 +1,212 @@
+"""The recorder behind `verify`: judges each execution of each check."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from annolint.runtime import conditions
+from annolint.runtime.agreement import FreeNames, Numbers
+from annolint.runtime.calls import Call
+from annolint.runtime.checks import (
+    MAX_SAMPLES,
+    Aspect,
+    Check,
+    Counterexample,
+    Evidence,
+    Excuse,
+    Gap,
+    Sample,
+)
+from annolint.runtime.compare import Comparison, compare, known_sizes
+from annolint.runtime.objects import facts_of, is_a
+from annolint.runtime.plan import Point, Probe, Recorder
+from annolint.runtime.scope import Legend, Scope
+from annolint.runtime.subjects import find_tensors
+from annolint.runtime.tape import Memo, Tape
+
+EVIDENCE = "evidence"
+"""Journal topic, keyed by path and the check's index in its file."""
+EXECUTIONS = "executions"
+
+Effect = Callable[[Call], None]
+
+
+class FileChecks(NamedTuple):
+    legend: Legend
+    checks: Sequence[Check]
+    resets: Sequence[tuple[Point, int]] = ()
+    """Where a group forgets the sizes of its free names."""
+
+
+class Judge(Recorder):
+    def __init__(self, files: dict[str, FileChecks]) -> None:
+        self.files = files
+        self.stations: list[_Station] = []
+
+    def probes(self, path: str) -> Iterator[tuple[Point, Probe]]:
+        legend, checks, resets = self.files.get(path, FileChecks({}, ()))
+        for point, group in resets:
+            yield point, partial(_reset, group)
+        by_point: dict[Point, list[_Case]] = {}
+        for index, check in enumerate(checks):
+            by_point.setdefault(check.subject.point, []).append(_Case(self, (path, index), check))
+        for point, cases in by_point.items():
+            station = _Station(cases, legend)
+            self.stations.append(station)
+            yield point, station.hit
+
+    def forked(self) -> None:
+        for station in self.stations:
+            station.executions = 0
+
+    def finish(self) -> None:
+        counts = {case.key: s.executions for s in self.stations for case in s.cases}
+        self.journal.write(EXECUTIONS, None, counts)
+
+
+def _reset(group: int, call: Call, value: object) -> None:
+    call.state.pop(group, None)
+
+
+class _Station:
+    """The checks at one point."""
+
+    def __init__(self, cases: list[_Case], legend: Legend) -> None:
+        self.cases, self.legend = cases, legend
+        self.executions = 0
+        self.memo = Memo(self._judge)
+
+    def hit(self, call: Call, value: object) -> None:
+        self.executions += 1
+        effects = self.memo.latest(call, value)
+        if effects is None:
+            effects = self.memo.search(call, value)
+        for effect in effects:
+            effect(call)
+
+    def _judge(self, tape: Tape) -> tuple[Effect, ...]:
+        execution = _Execution(tape, self.legend)
+        return tuple(effect for case in self.cases for effect in case.judge(execution))
+
+
+class _Execution:
+    def __init__(self, tape: Tape, legend: Legend) -> None:
+        self.scope = Scope(tape, legend)
+
+    @cached_property
+    def surroundings(self) -> tuple[dict[str, int], str | None]:
+        """Read off the tape: they explain a verdict, and have no say in it."""
+        scope = Scope(Tape(self.scope.call), self.scope.legend)
+        model = conditions.model_of(scope)
+        return scope.integers(), model and model[0]
+
+
+class _Case:
+    """One check and the evidence so far."""
+
+    def __init__(self, judge: Judge, key: tuple[str, int], check: Check) -> None:
+        self.judge_of_run, self.key, self.check = judge, key, check
+        self.evidence = Evidence()
+        self.written: object = None
+
+    def judge(self, execution: _Execution) -> Iterable[Effect]:
+        check, evidence = self.check, self.evidence
+        is_full = check.is_doubt or len(evidence.samples) == MAX_SAMPLES
+        if is_full and evidence.counterexample and not evidence.counterexample.excuse:
+            return ()
+        found, detail = find_tensors(check.subject, execution.scope)
+        effects: Iterable[Effect] = ()
+        if isinstance(found, Gap):
+            evidence.gaps.add((found, str(detail)))
+        else:
+            comparisons = [compare(check, tensor, execution.scope) for tensor in found]
+            effects = list(self._weigh(self._decisive(comparisons, bool(detail)), execution))
+        self._write()
+        return effects
+
+    def _decisive(self, comparisons: list[Comparison], is_container: bool) -> Comparison:
+        """One shape said of several tensors is said of each, unless its rank singles one out."""
+        first = comparisons[0]
+        wrong = [comparison for comparison in comparisons if comparison.wrong]
+        if not wrong:
+            return min(comparisons, key=lambda comparison: len(comparison.proved))
+        if len(wrong) == len(comparisons):
+            if is_container and self.check.is_plain:
+                first.excuse = Excuse.CONTAINER
+            return first
+        rank = len(first.tensor.shape)
+        if not first.wrong and all(len(other.tensor.shape) != rank for other in wrong):
+            return first
+        wrong[0].excuse = Excuse.SEVERAL
+        return wrong[0]
+
+    def _weigh(self, result: Comparison, execution: _Execution) -> Iterator[Effect]:
+        check, evidence, scope = self.check, self.evidence, execution.scope
+        is_numeric = check.is_numeric and bool(result.axes) and not result.excuse
+        is_off_size = is_numeric and Aspect.SHAPE in result.wrong
+        has_free_names = bool(result.free) and check.group is not None
+        sample = self._sample(result, execution, bool(result.wrong))
+        example = Counterexample(
+            sample,
+            frozenset(result.wrong),
+            tuple(result.axes),
+            result.expected,
+            None,
+            result.excuse,
+        )
+        if is_numeric and not check.is_doubt:
+            is_parameter = is_a(result.tensor.slot.value, "torch.nn", "Parameter")
+            yield Numbers(check, result.tensor.shape, is_parameter, partial(self._refute, example))
+        if is_off_size:
+            evidence.gaps.add((Gap.OTHER_SIZES, ""))
+            example = example._replace(wrong=example.wrong - {Aspect.SHAPE})
+        if example.wrong:
+            evidence.refute(example._replace(time=time.time_ns()))
+            return
+        evidence.matched |= result.matched
+        evidence.proved |= result.proved
+        evidence.gaps |= result.gaps
+        for first, second in check.pairs:
+            sizes = scope.size(first), scope.size(second)
+            if sizes[0] and sizes[1] and sizes[0].value != sizes[1].value:
+                evidence.apart.add((first, second))
+        if has_free_names and not check.is_doubt:
+            known = {n: v for axis in result.free for n, v in known_sizes(axis, scope).items()}
+            yield FreeNames(check, result.free, known, partial(self._refute, example))
+
+    def _sample(self, result: Comparison, execution: _Execution, is_needed: bool) -> Sample:
+        facts = facts_of(result.tensor.slot.value)
+        assert facts is not None
+        sample = Sample(facts._replace(shape=result.tensor.shape), {})
+        samples = self.evidence.samples
+        is_new = len(samples) < MAX_SAMPLES and all(s.facts != sample.facts for s in samples)
+        is_needed = is_needed and self.evidence.counterexample is None
+        if (is_new or is_needed) and not self.check.is_doubt:
+            sample = Sample(sample.facts, *execution.surroundings)
+        if is_new:
+            samples.append(sample)
+        return sample
+
+    def _refute(self, example: Counterexample, conflict: tuple[str, int, int] | None) -> None:
+        wrong = example.wrong | {Aspect.SHAPE}
+        if self.evidence.refute(
+            example._replace(wrong=wrong, conflict=conflict, time=time.time_ns())
+        ):
+            self._write()
+
+    def _write(self) -> None:
+        evidence = self.evidence
+        growing = (
+            evidence.matched,
+            evidence.proved,
+            evidence.apart,
+            evidence.gaps,
+            evidence.samples,
+        )
+        state = (*map(len, growing), evidence.counterexample and evidence.counterexample.time)
+        if state != self.written:
+            self.written = state
+            self.judge_of_run.journal.write(EVIDENCE, self.key, evidence)

@@ -1,0 +1,264 @@
+"""What a name means in a running call: a variable, an attribute, or the size of an axis."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from annolint.notes.expressions import Number, parse_expression
+from annolint.runtime import objects
+from annolint.runtime.calls import Call, Function, Question
+from annolint.runtime.objects import GET, NOTHING, attribute, is_a, metadata
+from annolint.runtime.tape import MISSING, Memo, Read, Slot, Tape, Yields
+
+Legend = Mapping[str, str | None]
+"""Each symbol's expression; None for one that is explained in prose."""
+
+SETTINGS_NAMES = ("config", "cfg", "args", "params", "hparams", "conf", "opt", "model_args")
+MAX_SETTINGS = 200
+_STEP = re.compile(r"""\.(\w+)(\((-?\d*)\))?|\[(-?\d+)\]|\[["']([^"']*)["']\]""")
+
+
+_UNSET_VARIABLE = Read(lambda call, index: call.cell(index, MISSING), Yields.ANYTHING)
+_VARIABLE = Read(_UNSET_VARIABLE.function, Yields.ANYTHING, "{v}.cells[{k}].cell_contents")
+_GLOBALS = Read(
+    lambda call, _: call.closure.__globals__, Yields.CONTAINER, "{v}.closure.__globals__"
+)
+_ARGUMENT = Read(lambda value, _: value, Yields.ANYTHING, "{v}")
+_ITSELF = Read(_ARGUMENT.function, Yields.FACT, "{v}")
+_INTEGER = Read(lambda value, _: int(value), Yields.FACT)
+_BORROW = Read(Call.borrow, Yields.FACT, "{v}.borrow({k})")
+_TELL = Read(lambda call, question: question(call), Yields.FACT, "{k}({v})")
+_ASK = Read(lambda _, question: question(), Yields.FACT, "{k}()")
+
+
+class Size(NamedTuple):
+    value: Number
+    measured: frozenset[str] = frozenset()
+    """The references to this call's own variables that it was computed from."""
+    is_borrowed: bool = False
+
+
+class Scope:
+    def __init__(self, tape: Tape, legend: Legend, rebound: str | None = None) -> None:
+        """`rebound` names a variable that is about to be assigned the probe's value."""
+        self.tape, self.legend, self.rebound = tape, legend, rebound
+        self.call: Call = tape.call.value
+        self._sizes: dict[str, Size | None] = {}
+
+    def argument(self) -> Slot:
+        return self.tape.read(_ARGUMENT, self.tape.argument)
+
+    def ask(self, question: Callable[[], object]) -> Any:
+        """A fact about the process, such as whether gradients are on."""
+        return self.tape.read(_ASK, self.tape.call, question).value
+
+    def borrow(self, question: Question) -> Any:
+        return self.tape.read(_BORROW, self.tape.call, question).value
+
+    def tell(self, question: Question) -> Any:
+        """A fact about this call."""
+        return self.tape.read(_TELL, self.tape.call, question).value
+
+    def local(self, name: str) -> Slot:
+        if name == self.rebound:
+            return self.argument()
+        index = self.call.variables.get(name)
+        if index is None:
+            return NOTHING
+        is_set = self.call.cell(index, MISSING) is not MISSING
+        return self.tape.read(_VARIABLE if is_set else _UNSET_VARIABLE, self.tape.call, index)
+
+    def receiver(self) -> Slot:
+        return self.local(self.call.function.receiver or "self")
+
+    def find(self, reference: str) -> Slot:
+        """The object behind `x`, `self.weight` or `out[0]`."""
+        root, steps = _parse_reference(reference)
+        if root in self.call.variables:
+            return self._follow(self.local(root), steps)
+        member = attribute(self.tape, self.receiver(), root)
+        return self._follow(self._global(root) if member.value is MISSING else member, steps)
+
+    def setting(self, reference: str) -> object:
+        """A dtype or device that is kept in a variable, such as `self.dtype`."""
+        slot = self.find(reference)
+        is_setting = is_a(slot.value, "torch", "dtype") or is_a(slot.value, "torch", "device")
+        return self.tape.read(_ITSELF, slot).value if is_setting else None
+
+    def integer(self, reference: str, with_globals: bool = True) -> int | None:
+        """The first size that the reference gives: in locals, `self`, its settings, or globals."""
+        is_length = reference.startswith("len(")
+        root, steps = _parse_reference(reference[4:-1] if is_length else reference)
+        for start in self._meanings(root, not steps and not is_length, with_globals):
+            slot = self._follow(start, steps)
+            value = objects.length(self.tape, slot) if is_length else slot.value
+            if is_a(value, "numpy", "integer"):
+                value = self.tape.read(_INTEGER, slot).value
+            if type(value) is int and value >= 0:
+                return value
+        return None
+
+    def size(self, text: str) -> Size | None:
+        """An axis, through the legend and then the running call. None if a name in it is free."""
+        if text not in self._sizes:
+            # Set first, so that a legend that goes round in a circle ends.
+            self._sizes[text] = None
+            self._sizes[text] = self._size(text)
+        return self._sizes[text]
+
+    def integers(self) -> dict[str, int]:
+        """Every name that an axis could be given here; the legend's symbols come first."""
+        names = dict.fromkeys([*self.legend, *self.call.variables])
+        for holder in (self.receiver(), *self._settings()):
+            attributes = attribute_names(holder.value)
+            names.update(dict.fromkeys(name for name in attributes[:MAX_SETTINGS]))
+        sizes = ((name, self.size(name)) for name in names)
+        return {name: size.value for name, size in sizes if size and isinstance(size.value, int)}
+
+    def _size(self, text: str) -> Size | None:
+        if text in self.legend:
+            meaning = self.legend[text]
+            if meaning is None:
+                value = self.local(text).value
+                return Size(value) if type(value) is int and value >= 0 else None
+            if size := self._evaluate(meaning, defines=text):
+                return size
+        expression = parse_expression(text)
+        if expression is None or expression.program != (text,):
+            return self._evaluate(text, defines=None)
+        value = self.integer(text)
+        return None if value is None else Size(value, frozenset([text]))
+
+    def _evaluate(self, text: str, defines: str | None) -> Size | None:
+        expression = parse_expression(text)
+        if expression is None:
+            return None
+        names = expression.names
+        references = tuple(n for n in names if defines and (n == defines or n not in self.legend))
+        sizes = {name: self.size(name) for name in names if name not in references}
+        sizes |= self._references(references) if references else {}
+        known = {name: size for name, size in sizes.items() if size}
+        value = expression.evaluate(lambda name: known[name].value if name in known else None)
+        if value is None:
+            return None
+        measured = frozenset[str]().union(*(size.measured for size in known.values()))
+        return Size(value, measured, any(size.is_borrowed for size in known.values()))
+
+    def _references(self, references: tuple[str, ...]) -> dict[str, Size]:
+        """Those of one definition all come from one call: this one, or else a caller.
+
+        Globals come last, or a script's own `input_ids` would hide the model's parameter.
+        """
+        values = _integers(self, references)
+        if not values and (borrowed := self.borrow(_question(references))):
+            return {n: Size(v, is_borrowed=True) for n, v in zip(references, borrowed, strict=True)}
+        values = values or _integers(self, references, may_all_be_global=True)
+        return {n: Size(v, frozenset([n])) for n, v in zip(references, values, strict=False)}
+
+    def _meanings(self, name: str, is_bare: bool, with_globals: bool) -> Iterator[Slot]:
+        yield self.local(name)
+        if name == "self" or (name in self.call.variables and not is_bare):
+            return
+        yield attribute(self.tape, self.receiver(), name)
+        for settings in self._settings() if is_bare else ():
+            yield attribute(self.tape, settings, name)
+        if with_globals and name not in self.call.variables:
+            yield self._global(name)
+
+    def _settings(self) -> Iterator[Slot]:
+        receiver = self.receiver()
+        present = attribute_names(receiver.value)
+        for name in SETTINGS_NAMES:
+            if name in self.call.variables:
+                yield self.local(name)
+            if name in present:
+                yield attribute(self.tape, receiver, name)
+
+    def _global(self, name: str) -> Slot:
+        return self.tape.read(GET, self.tape.read(_GLOBALS, self.tape.call), name)
+
+    def _follow(self, slot: Slot, steps: tuple[tuple[str, Any], ...]) -> Slot:
+        for kind, key in steps:
+            if slot.value is MISSING:
+                break
+            if kind == "attribute":
+                slot = attribute(self.tape, slot, key)
+            elif kind == "item":
+                slot = objects.item(self.tape, slot, key)
+            else:
+                shape = metadata(self.tape, slot, "shape") if kind == "numel" else None
+                slot = NOTHING if shape is None else Slot(math.prod(shape))
+        return slot
+
+
+def attribute_names(value: object) -> list[str]:
+    try:
+        return [name for name in object.__getattribute__(value, "__dict__") if type(name) is str]
+    except (AttributeError, TypeError):
+        return []
+
+
+def measures(reference: str, tensor: str) -> bool:
+    """Whether `x.shape[0]` or `len(x)` reads the shape of the named tensor."""
+    bare = (
+        reference.removeprefix("len(").removesuffix(")") if reference[:4] == "len(" else reference
+    )
+    name = re.sub(r"\.(shape\[.*|size\(.*|numel\(\)|ndim|dim\(\))$", "", bare)
+    return name != reference and name.removeprefix("self.") == tensor.removeprefix("self.")
+
+
+@lru_cache(maxsize=4096)
+def _parse_reference(reference: str) -> tuple[str, tuple[tuple[str, Any], ...]]:
+    root = re.split(r"[.\[]", reference, maxsplit=1)[0]
+    steps: list[tuple[str, Any]] = []
+    position = len(root)
+    while match := _STEP.match(reference, position):
+        name, call, axis, index, key = match.groups()
+        if not name:
+            steps.append(("item", int(index) if index else key))
+        elif not call or name == "dim":
+            steps.append(("attribute", "ndim" if call else name))
+        elif name == "size":
+            steps += [("attribute", "shape"), *([("item", int(axis))] if axis.strip("-") else [])]
+        else:
+            steps.append((name, None))
+        position = match.end()
+    return (root, tuple(steps)) if position == len(reference) else ("", ())
+
+
+def _integers(
+    scope: Scope, references: tuple[str, ...], may_all_be_global: bool = False
+) -> tuple[int, ...]:
+    """All of them, or none."""
+    needs_local = bool(scope.call.variables) and not may_all_be_global
+    if needs_local and all(scope.integer(r, with_globals=False) is None for r in references):
+        return ()
+    values = []
+    for reference in references:
+        if (value := scope.integer(reference)) is None:
+            return ()
+        values.append(value)
+    return tuple(values)
+
+
+def _remembered(compute: Callable[[Scope], tuple[Any, ...]]) -> Question:
+    """A question that calls answer through a memo; an empty tuple stands for no answer."""
+    memos: dict[Function, Memo[tuple[Any, ...]]] = {}
+
+    def question(call: Call) -> Any:
+        memo = memos.get(call.function)
+        if memo is None:
+            memo = memos[call.function] = Memo(lambda tape: compute(Scope(tape, {})))
+        answer = memo.latest(call, None)
+        return (memo.search(call) if answer is None else answer) or None
+
+    return question
+
+
+@lru_cache(maxsize=4096)
+def _question(references: tuple[str, ...]) -> Question:
+    return _remembered(lambda scope: _integers(scope, references))

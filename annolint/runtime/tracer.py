@@ -1,0 +1,96 @@
+"""The object that instrumented code calls."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from types import FunctionType, ModuleType
+from typing import Any
+
+from annolint.runtime.calls import Call, Function
+from annolint.runtime.journal import Journal
+from annolint.runtime.plan import Probe, Recorder
+
+FAULTS = "faults"
+
+
+class _Thread(threading.local):
+    call: Any = None
+
+
+def _never() -> bool:
+    return False
+
+
+class Tracer:
+    def __init__(self, recorders: Sequence[Recorder], journal: Journal) -> None:
+        self.recorders, self.journal = recorders, journal
+        self.functions: list[Function] = []
+        self.probes: list[Probe] = []
+        self.thread = _Thread()
+        self.is_compiling: Callable[[], object] = _never
+        self.compiler_hook: Callable[[], object] = _never
+        self.is_tracing: Callable[[], object] = _never
+
+    def torch_imported(self, torch: ModuleType) -> None:
+        self.is_compiling = torch.compiler.is_dynamo_compiling
+        self.compiler_hook = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", _never)
+        self.is_tracing = torch._C._is_tracing
+
+    def add_function(self, receiver: str | None) -> int:
+        self.functions.append(Function(receiver))
+        return len(self.functions) - 1
+
+    def add_probe(self, probe: Probe) -> int:
+        self.probes.append(probe)
+        return len(self.probes) - 1
+
+    def enter(self, function: int, closure: FunctionType) -> bool:
+        """False while torch turns the code into a graph: the original body runs then."""
+        if self.is_compiling() or self.compiler_hook() or self.is_tracing():
+            return False
+        thread = self.thread
+        thread.call = Call(self.functions[function], closure, thread.call)
+        return True
+
+    def leave(self) -> None:
+        thread = self.thread
+        call = thread.call
+        thread.call = call.parent
+        if call.on_leave is not None:
+            call.on_leave(call)
+
+    def hit(self, probe: int, value: object = None) -> object:
+        try:
+            self.probes[probe](self.thread.call, value)
+        except Exception:
+            self._give_up(probe)
+        return value
+
+    def hit_alone(
+        self, function: int, closure: FunctionType, probe: int, value: object = None
+    ) -> object:
+        """For a generator or coroutine, which cannot stay on the stack while it is suspended."""
+        if self.enter(function, closure):
+            try:
+                self.hit(probe, value)
+            finally:
+                self.leave()
+        return value
+
+    def fail(self) -> None:
+        error = sys.exc_info()[1]
+        assert error is not None
+        try:
+            for recorder in self.recorders:
+                recorder.failed(error)
+        except Exception:
+            pass  # The program's own exception matters more than our account of it.
+
+    def _give_up(self, probe: int) -> None:
+        """A probe must not break the program, nor may its silence pass for a proof."""
+        if not isinstance(sys.exc_info()[1], RecursionError):
+            self.probes[probe] = lambda call, value: None
+            self.journal.write(FAULTS, probe, traceback.format_exc())

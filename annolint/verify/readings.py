@@ -1,0 +1,317 @@
+"""Which tensor each shape of a claim is about, and what else a plain comment might mean."""
+
+from __future__ import annotations
+
+import ast
+import enum
+import re
+from dataclasses import dataclass, field
+
+from annolint.notes.model import Claim, Shape
+from annolint.notes.subjects import refers_to
+from annolint.runtime.instrument import Definition
+from annolint.runtime.plan import Moment
+from annolint.source.document import Document, Note, Scope, Side, Statement
+from annolint.verify import subjects, tree
+from annolint.verify.subjects import Reading, results, variable
+
+MAX_PARAGRAPH = 6
+_INPUT_WORD = re.compile(r"输入|入参|(?<![a-z])(?:inputs?|in *:)(?![a-z])", re.IGNORECASE)
+_OUTPUT_WORD = re.compile(
+    r"输出|返回|结果|(?<![a-z])(?:out|outputs?|results?|returns?)(?![a-z])", re.IGNORECASE
+)
+
+
+class Doubt(enum.Enum):
+    INNER = enum.auto()
+    """Counts only if it differs from the result by axes of size 1."""
+    INPUT = enum.auto()
+    NEIGHBOUR = enum.auto()
+    PART = enum.auto()
+
+
+@dataclass
+class Readings:
+    meant: list[Reading]
+    """The shape holds if it holds for any one of these."""
+    doubts: list[tuple[Doubt, Reading]] = field(default_factory=list)
+    is_guess: bool = False
+    """The comment may well be about something else, so a mismatch refutes nothing."""
+
+    def doubting(self, doubt: Doubt, readings: list[Reading]) -> Readings:
+        known = [*self.meant, *(reading for _, reading in self.doubts if doubt is Doubt.INNER)]
+        self.doubts += [(doubt, reading) for reading in readings if reading not in known]
+        return self
+
+
+class Locator:
+    """For one claim."""
+
+    def __init__(self, document: Document, nodes: tree.Tree, note: Note, claim: Claim) -> None:
+        self.document, self.nodes, self.note, self.claim = document, nodes, note, claim
+        self.is_plain = note.layer is None
+        self.statement = _subject_statement(note, claim)
+        self.node = nodes.node(self.statement)
+        self.scope = (
+            (self.statement.opens or self.statement.scope) if self.statement else note.scope
+        )
+        self.is_own_line = note.comments[0].own_line
+
+    def result(self) -> Readings:
+        target = self.claim.target
+        if target and self._is_variable(target) and not self._is_chain_input(target):
+            readings = self._named(target)
+        else:
+            readings = self._unnamed()
+            is_prose = target and not (self._is_variable(target) or _role(self.note, self.claim))
+            if target and is_prose:
+                attribute = self._at_note(target)
+                meant = [*attribute, *readings.meant] if self.is_plain else attribute
+                readings = Readings(meant, is_guess=self.is_plain)
+        readings.is_guess |= self.is_plain and self.statement is not self.note.statement
+        return readings if self.is_plain else Readings(readings.meant, [], readings.is_guess)
+
+    def step(self, index: int, position: int, shape: Shape) -> Readings:
+        """For a shape before an arrow: operand `position` of step `index`."""
+        node, count = self.node, len(self.claim.steps[index])
+        if node is None:
+            return Readings([])
+        computed = self._line_value() or tree.value_of(node)
+        name = shape.name or (self.claim.target if count == 1 else None)
+        operands = tree.operands_of(computed, count) if computed and count > 1 else None
+        if index > 0:
+            inner = subjects.inner_values(node, computed)
+            steps = [reading for reading in inner if not reading[0].references]
+            is_seen = computed and not tree.calls_other_code(computed)
+            is_guess = not is_seen or len(steps) < len(self.claim.steps) - 1
+            return Readings(
+                inner if count > 1 else [*steps, *results(node)] if is_guess else steps,
+                [],
+                is_guess,
+            )
+        if name and (shape.name or self._reads(name)) and self._is_variable(name):
+            is_def = isinstance(node, Definition)
+            readings = Readings([variable(Moment.BODY if is_def else Moment.BEFORE, node, name)])
+        elif operands:
+            chosen = operands[position]
+            readings = Readings([subjects.operand(node, chosen)])
+            inner = subjects.inner_values(node, chosen)
+            return readings.doubting(Doubt.PART, inner) if self.is_plain else readings
+        else:
+            readings = Readings(subjects.inputs(node), is_guess=count > 1)
+        if self.is_plain:
+            readings.doubting(Doubt.PART, subjects.inner_values(node))
+        return readings
+
+    def _unnamed(self) -> Readings:
+        node, role = self.node, _role(self.note, self.claim)
+        element = _element(self.note, self.claim)
+        if isinstance(node, Definition):
+            return self._of_function(node, role, element)
+        if node is None or (hasattr(node, "body") and not self._is_about_header(node)):
+            return Readings(self._first_in_block(), is_guess=True)
+        if role is _INPUT_WORD:
+            return Readings(subjects.inputs(node), is_guess=self.is_plain)
+        if line_value := self._line_value():
+            readings = Readings(
+                [subjects.value(line_value)], is_guess=self.is_plain and self.is_own_line
+            )
+            readings.doubting(Doubt.INNER, subjects.inner_values(node, line_value))
+            return readings.doubting(Doubt.PART, results(node))
+        readings = Readings(results(node, element))
+        readings.doubting(Doubt.INNER, subjects.inner_values(node))
+        if self.is_own_line and not self.claim.steps:
+            readings.doubting(Doubt.INPUT, subjects.inputs(node))
+        if self.is_own_line:
+            other = self.note.after if self.note.before is self.statement else self.note.before
+            if other and not other.opens:
+                readings.doubting(Doubt.NEIGHBOUR, results(self.nodes.node(other)))
+            if self.claim.steps:
+                later = [self.nodes.node(statement) for statement in self._paragraph()]
+                readings.doubting(Doubt.NEIGHBOUR, [r for s in later for r in results(s)])
+        return readings
+
+    def _of_function(
+        self, node: Definition, role: re.Pattern[str] | None, element: subjects.Element
+    ) -> Readings:
+        note, parameters = self.note, tree.inputs_of(node)
+        line = note.end_line + 1 if self.is_own_line else note.line
+        is_signature = note.side in (Side.INSIDE, Side.TRAILING)
+        here = [p for p in parameters if is_signature and p.lineno <= line <= (p.end_lineno or 0)]
+        if self.claim.steps or role is _OUTPUT_WORD or (note.side is Side.TRAILING and not here):
+            readings = Readings(results(node, element))
+        elif element and element[1] == len(here or parameters):
+            readings = Readings([variable(Moment.BODY, node, (here or parameters)[element[0]].arg)])
+        else:
+            readings = Readings([variable(Moment.BODY, node, p.arg) for p in here or parameters])
+            if note.side is not Side.INSIDE:
+                readings.doubting(Doubt.PART, results(node))
+        if note.side is Side.OPENING and self.statement is note.statement:
+            readings.doubting(Doubt.NEIGHBOUR, results(self.nodes.node(note.after)))
+        return readings
+
+    def _named(self, target: str) -> Readings:
+        statement, node = self.statement, self.node
+        if statement and node and not statement.body and _assigns(statement, target):
+            targets = [tree.reference_to(part) for part in tree.targets_of(node)]
+            is_result = targets == [target] and len(results(node)) == 1
+            readings = Readings(
+                results(node) if is_result else [variable(Moment.AFTER, node, target)]
+            )
+            if self.note.side is Side.ABOVE and not self.claim.steps:
+                readings.doubting(Doubt.INPUT, [variable(Moment.BEFORE, node, target)])
+            return readings.doubting(Doubt.INNER, subjects.inner_values(node))
+        if not self._is_bound(target):
+            first = next((s for s in self._later_statements() if _assigns(s, target)), None)
+            if first_node := self.nodes.node(first):
+                moment = Moment.BODY if first and first.body else Moment.AFTER
+                return Readings([variable(moment, first_node, target)])
+        readings = Readings(self._at_note(target), is_guess=statement is None)
+        if self.is_own_line:
+            later = [s for s in self._paragraph() if _assigns(s, target) and not s.body]
+            nodes = filter(None, map(self.nodes.node, later))
+            readings.doubting(Doubt.NEIGHBOUR, [variable(Moment.AFTER, n, target) for n in nodes])
+        return readings
+
+    def _at_note(self, target: str) -> list[Reading]:
+        """A variable that the statement does not assign."""
+        note, statement, node = self.note, self.statement, self.node
+        if statement is None:
+            after, before = self.nodes.node(note.after), self.nodes.node(note.before)
+            if after:
+                return [variable(Moment.BEFORE, after, target)]
+            return [variable(Moment.AFTER, before, target)] if before else []
+        if node is None or isinstance(node, ast.Try | ast.ClassDef | ast.Match):
+            first = self.nodes.node(statement.body[0])
+            return [variable(Moment.BEFORE, first, target)] if first else []
+        if statement.opens or (statement.body and self._is_inside_block(statement, target)):
+            return [variable(Moment.BODY, node, target)]
+        if statement.body:
+            return [
+                variable(Moment.AFTER if note.side is Side.BELOW else Moment.BEFORE, node, target)
+            ]
+        # A call may change an attribute, or a tensor in place.
+        is_changed = _changes_in_place(node, target) or not (
+            self._reads(target) or target.isidentifier()
+        )
+        is_after = is_changed and (note.side is not Side.ABOVE or isinstance(node, ast.Expr))
+        return [variable(Moment.AFTER if is_after else Moment.BEFORE, node, target)]
+
+    def _is_inside_block(self, header: Statement, target: str) -> bool:
+        return _assigns(header, target) or self.note.side not in (Side.ABOVE, Side.BELOW)
+
+    def _is_about_header(self, node: ast.stmt) -> bool:
+        return bool(tree.targets_of(node)) and self.note.side in (Side.TRAILING, Side.OPENING)
+
+    def _first_in_block(self) -> list[Reading]:
+        statement = self.statement
+        if statement is None or statement.opens:
+            return []
+        end = -1 if self.note.side is Side.BELOW else 0
+        while statement.body and not statement.opens:
+            statement = statement.body[end]
+        return results(self.nodes.node(statement))
+
+    def _line_value(self) -> ast.expr | None:
+        """What a comment within a long statement stands beside."""
+        note, node = self.note, self.node
+        if node is None or note.side is not Side.INSIDE:
+            return None
+        placement = self.document.plain_placement if self.is_plain else self.document.placement
+        if not self.is_own_line:
+            return subjects.on_line(node, note.line, starts_there=False)
+        step = 1 if placement == "above" else -1
+        line = note.line + step
+        while self.document.line_text(line).lstrip().startswith("#"):
+            line += step
+        return subjects.on_line(node, line, starts_there=step > 0)
+
+    def _later_statements(self) -> list[Statement]:
+        start = min(self.note.line, self.statement.line if self.statement else self.note.line)
+        return [s for s in self.scope.statements if s.line >= start]
+
+    def _paragraph(self) -> list[Statement]:
+        """The statements from the note down to the next blank line or comment."""
+        paragraph: list[Statement] = []
+        later = [s for s in self.scope.statements if s.line > self.note.line][:MAX_PARAGRAPH]
+        for statement in later:
+            if statement.opens or (paragraph and statement.line > paragraph[-1].end_line + 1):
+                break
+            paragraph.append(statement)
+        return paragraph
+
+    def _reads(self, name: str) -> bool:
+        if isinstance(self.node, Definition):
+            return name in self.scope.parameters
+        return self.node is not None and refers_to(name, tree.variables_in(self.node))
+
+    def _is_chain_input(self, target: str) -> bool:
+        """`x: (B, D) -> (B, H)` on `y = f(x)`."""
+        if not self.claim.steps or self.statement is None or _assigns(self.statement, target):
+            return False
+        return self._reads(target) and not (self.node and _changes_in_place(self.node, target))
+
+    def _is_bound(self, target: str) -> bool:
+        """Whether the function has given it a value by the note's line, or never does."""
+        root = _root(target)
+        if root in self.scope.parameters and root != "self":
+            return True
+        assigning = [s for s in self.scope.statements if _assigns(s, target)]
+        is_attribute = root == "self" and self.scope.name != "__init__"
+        return is_attribute or not assigning or assigning[0].line <= self.note.line
+
+    def _is_variable(self, target: str) -> bool:
+        scope: Scope | None = self.scope
+        while scope:
+            if _root(target) in scope.bound_names and (
+                scope.kind != "class" or scope is self.scope
+            ):
+                return True
+            scope = scope.parent
+        return self._reads(target) or bool(self.statement and _assigns(self.statement, target))
+
+
+def _root(reference: str) -> str:
+    return re.split(r"[.\[]", reference, maxsplit=1)[0]
+
+
+def _assigns(statement: Statement, target: str) -> bool:
+    return refers_to(target.partition("[")[0], statement.syntax.assigns)
+
+
+def _changes_in_place(node: ast.stmt, target: str) -> bool:
+    called = getattr(tree.value_of(node), "func", None)
+    is_in_place = isinstance(called, ast.Attribute) and called.attr.endswith("_")
+    return isinstance(node, ast.Expr) and is_in_place and target in tree.variables_in(node)
+
+
+def _subject_statement(note: Note, claim: Claim) -> Statement | None:
+    """What is said of a class is said of the attribute that it names, or else of `forward`."""
+    scope = note.statement.opens if note.statement else None
+    if scope is None or scope.kind != "class":
+        return note.statement
+    methods = {method.name: method for method in scope.children}
+    forward, initialiser = methods.get("forward"), methods.get("__init__")
+    if claim.target and initialiser and not (forward and claim.target in forward.parameters):
+        for statement in initialiser.statements:
+            if _assigns(statement, claim.target):
+                return statement
+    return forward.header if forward else None
+
+
+def _role(note: Note, claim: Claim) -> re.Pattern[str] | None:
+    """Whether the words before a shape call it the input or the output."""
+    if claim.steps or claim.shape is None:
+        is_output = claim.target and _OUTPUT_WORD.fullmatch(claim.target)
+        return _OUTPUT_WORD if is_output else None
+    start = claim.shape.span.start
+    lead = re.split(r"[)\]）,，;；。\n]", note.text[max(start - 24, 0) : start])[-1]
+    words = [(m.start(), word) for word in (_INPUT_WORD, _OUTPUT_WORD) for m in word.finditer(lead)]
+    return max(words, key=lambda found: found[0])[1] if words else None
+
+
+def _element(note: Note, claim: Claim) -> subjects.Element:
+    """Several shapes with no name go with several results, in order."""
+    role = _role(note, claim)
+    alike = [c for c in note.claims if c.target is None and _role(note, c) is role]
+    return (alike.index(claim), len(alike)) if len(alike) > 1 and claim in alike else None

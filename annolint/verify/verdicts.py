@@ -1,0 +1,161 @@
+"""From the evidence of a claim's checks to its verdict."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from annolint.language import Text
+from annolint.notes.model import Claim, Shape
+from annolint.runtime.checks import Aspect, Check, Counterexample, Evidence, Gap, Sample
+from annolint.source.document import Document, Note
+from annolint.verify import messages
+from annolint.verify.planning import FilePlan, Indices, Part, PlannedClaim
+from annolint.verify.readings import Doubt
+
+
+class Verdict(str, enum.Enum):
+    PROVED = "proved"
+    CONSISTENT = "consistent"
+    REFUTED = "refuted"
+    NOT_RUN = "not-run"
+    UNVERIFIABLE = "unverifiable"
+
+
+class Refutation(NamedTuple):
+    shape: Shape | None
+    """The one at fault, which may stand before an arrow."""
+    example: Counterexample
+    samples: tuple[Sample, ...]
+    """What a correction has to fit."""
+
+
+class ClaimResult(NamedTuple):
+    document: Document
+    note: Note
+    claim: Claim
+    verdict: Verdict
+    reason: Text | None = None
+    """Why it is not proved."""
+    advice: Text | None = None
+    samples: tuple[Sample, ...] = ()
+    """The first few distinct tensors that it was held against; `facts.shape` has the sizes."""
+    executions: int = 0
+    refutation: Refutation | None = None
+
+    @property
+    def line(self) -> int:
+        return self.note.range(self.claim.span).line
+
+
+class _Outcome(NamedTuple):
+    verdict: Verdict
+    explanation: messages.Explanation | None = None
+    evidence: Evidence = Evidence()
+    is_excused: bool = False
+    """The comment seems to be about something else, and then so are its other shapes."""
+
+
+def judge_claim(
+    plan: FilePlan, planned: PlannedClaim, evidence: Mapping[int, Evidence]
+) -> ClaimResult:
+    outcomes = [_judge_part(part, plan.checks, evidence) for part in planned.parts]
+    last = outcomes[-1]
+    samples, executions = tuple(last.evidence.samples), last.evidence.executions
+    result = ClaimResult(
+        plan.document, planned.note, planned.claim, last.verdict, None, None, samples, executions
+    )
+    for part, outcome in zip(planned.parts, outcomes, strict=True):
+        example = outcome.evidence.counterexample
+        if outcome.verdict is Verdict.REFUTED and example and not last.is_excused:
+            refutation = Refutation(
+                part.shape, example, (*outcome.evidence.samples, example.sample)
+            )
+            reason = messages.refuted(planned.claim, part.shape, example)
+            return result._replace(verdict=Verdict.REFUTED, reason=reason, refutation=refutation)
+    explanation = last.explanation
+    if last.verdict is Verdict.PROVED:
+        explanation = _shortfall(planned, outcomes)
+        result = result._replace(verdict=Verdict.CONSISTENT if explanation else Verdict.PROVED)
+    return result._replace(reason=explanation[0], advice=explanation[1]) if explanation else result
+
+
+def _shortfall(planned: PlannedClaim, outcomes: list[_Outcome]) -> messages.Explanation | None:
+    for part, outcome in zip(planned.parts, outcomes, strict=True):
+        if outcome.verdict is Verdict.CONSISTENT:
+            return outcome.explanation
+        if outcome.verdict is not Verdict.PROVED and part.shape:
+            return messages.unseen(part.shape)
+    apart = set().union(*(outcome.evidence.apart for outcome in outcomes))
+    together = [pair for pair in planned.pairs if pair not in apart]
+    return messages.same_size(together, outcomes[-1].evidence.samples) if together else None
+
+
+def _judge_part(part: Part, checks: Sequence[Check], evidence: Mapping[int, Evidence]) -> _Outcome:
+    if not part.meant:
+        return _Outcome(Verdict.UNVERIFIABLE, messages.NO_SUBJECT)
+    readings = [_merged(indices, evidence) for indices in part.meant]
+    stated = checks[part.meant[0][0]].aspects
+    if fitting := [reading for reading in readings if _fits(reading, stated)]:
+        best = max(fitting, key=lambda reading: (len(reading.proved), len(reading.apart)))
+        if best.proved >= stated:
+            return _Outcome(Verdict.PROVED, None, best)
+        return _Outcome(Verdict.CONSISTENT, messages.gap(best.gaps, matched=True), best)
+    # A reading that ran at other sizes may still be the right one.
+    for reading in readings:
+        if not reading.counterexample and (Gap.OTHER_SIZES, "") in reading.gaps:
+            return _Outcome(Verdict.UNVERIFIABLE, messages.gap(reading.gaps), reading)
+    if contradicted := [reading for reading in readings if reading.counterexample]:
+        nearest = min(contradicted, key=_distance)
+        if excuse := _excuse(part, nearest, stated, evidence):
+            return _Outcome(Verdict.UNVERIFIABLE, excuse, nearest, is_excused=True)
+        return _Outcome(Verdict.REFUTED, None, nearest)
+    if reached := [reading for reading in readings if reading.gaps]:
+        return _Outcome(Verdict.UNVERIFIABLE, messages.gap(reached[0].gaps), reached[0])
+    return _Outcome(Verdict.NOT_RUN, messages.NOT_RUN)
+
+
+def _merged(indices: Indices, evidence: Mapping[int, Evidence]) -> Evidence:
+    merged = Evidence()
+    for index in indices:
+        if index in evidence:
+            merged.absorb(evidence[index])
+    return merged
+
+
+def _fits(evidence: Evidence, stated: set[Aspect]) -> bool:
+    has_matched = Aspect.SHAPE in evidence.matched if Aspect.SHAPE in stated else evidence.matched
+    return bool(has_matched) and evidence.counterexample is None
+
+
+def _distance(evidence: Evidence) -> tuple[bool, bool, int]:
+    example = evidence.counterexample
+    assert example is not None
+    wrong = sum(claimed not in (None, actual) for _, claimed, actual in example.axes)
+    return example.excuse is None, Aspect.SHAPE in example.wrong and not example.axes, wrong
+
+
+def _excuse(
+    part: Part, result: Evidence, stated: set[Aspect], evidence: Mapping[int, Evidence]
+) -> messages.Explanation | None:
+    example = result.counterexample
+    assert example is not None
+    if example.excuse:
+        return messages.excused(example.excuse, example.sample.facts)
+    for doubt, indices in () if example.conflict else part.doubts:
+        other = _merged(indices, evidence)
+        is_near = doubt is not Doubt.INNER or _differs_by_ones(example, other)
+        if _fits(other, stated) and is_near:
+            return messages.excused(doubt, example.sample.facts)
+    return messages.excused(None, example.sample.facts) if part.is_guess else None
+
+
+def _differs_by_ones(example: Counterexample, inner: Evidence) -> bool:
+    def squeezed(sample: Sample) -> list[int]:
+        return [size for size in sample.facts.shape if size != 1]
+
+    shape = example.sample.facts.shape
+    # A swap of two axes, one of which is 1 in this run, is no matter of size-1 axes.
+    others = [sample for sample in inner.samples if len(sample.facts.shape) != len(shape)]
+    return example.wrong == {Aspect.SHAPE} and squeezed(example.sample) in map(squeezed, others)
