@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from annolint.facts.subject import Stale, described, is_about_others, spelling, with_bodies
+from annolint.facts.subject import Code, Stale, Subjects, spelling, with_bodies
 from annolint.notes.model import Span
 from annolint.notes.stance import Setting, setting_of
 from annolint.notes.tags import Layer
@@ -68,15 +68,24 @@ class _Use(NamedTuple):
     function: str
 
 
+class _Reach(NamedTuple):
+    """What some code uses, itself or through the definitions that it calls."""
+
+    uses: list[_Use]
+    is_in_doubt: bool
+
+
 class Functions:
-    def __init__(self, bindings: Bindings) -> None:
+    def __init__(self, bindings: Bindings, subjects: Subjects) -> None:
         self.bindings = bindings
+        self.subjects = subjects
+        self._reaches: dict[Code, _Reach] = {}
         self.document = bindings.document
         self._uses: dict[Statement, list[_Use]] = {}
         self._unannotated: dict[Scope, set[str]] = {}
 
     def stale(self, note: Note) -> Iterator[Stale]:
-        if note.layer not in (Layer.STRUCTURE, Layer.ALGORITHM):
+        if note.layer not in (Layer.STRUCTURE, Layer.ALGORITHM) or not _IN_NOTE.search(note.text):
             return
         found = islice(_IN_NOTE.finditer(note.text), _MAX_MENTIONS)
         every = (
@@ -84,24 +93,23 @@ class Functions:
             for m in found
         )
         mentions = [mention for mention in every if mention.setting.is_asserted]
-        code = described(note) if mentions else []
+        code = self.subjects.code(note)
         asserted = [mention for mention in mentions if self._is_said_to_be_used(mention, code)]
-        if not asserted:
+        if code is None or not asserted or _is_rewritten(note.text):
             return
-        reached = self._reached(code)
-        uses = [use for statement in reached for use in self._used_by(statement)]
+        uses, is_in_doubt = self._reach(code)
         present = {use.function for use in uses}
         # What the code uses and the note names too has not replaced anything.
         named = {mention.function for mention in mentions}
         for family in (_ACTIVATIONS, _NORMS):
             missing = [m for m in asserted if m.function in family and m.function not in present]
             others = [use for use in uses if use.function in family and use.function not in named]
-            if not (missing and others) or self._is_in_doubt(note, reached):
+            if not (missing and others) or is_in_doubt:
                 continue
             if missing[0].function not in self._nearby(note):
                 yield Stale(missing[0].span, others[0].word)
 
-    def _is_said_to_be_used(self, mention: _Mention, code: list[Statement]) -> bool:
+    def _is_said_to_be_used(self, mention: _Mention, code: Code | None) -> bool:
         clause, after = mention.setting.clause, mention.setting.after
         rest = re.split("[，。；,;]", after)[0]
         if _ELSEWHERE.search(clause + rest) or re.search(r"\) *[会则不]", rest):
@@ -111,7 +119,17 @@ class Functions:
             or (_USED_BEFORE.search(clause) and _USED_AFTER.match(after))
             or (clause.rstrip().endswith(("用", "经过")) and not rest.lstrip().startswith("的"))
         )
-        return bool(is_used) and not is_about_others(mention.setting, self.document, code)
+        return bool(is_used) and not self.subjects.is_about_others(mention.setting, code)
+
+    def _reach(self, code: Code) -> _Reach:
+        if code not in self._reaches:
+            reached = self._reached(code.statements)
+            uses = dict.fromkeys(use for one in reached for use in self._used_by(one))
+            is_in_doubt = any(map(self._hides_a_function, reached)) or any(
+                _is_rewritten(self.document.code(one)) for one in reached if self._used_by(one)
+            )
+            self._reaches[code] = _Reach(list(uses), is_in_doubt)
+        return self._reaches[code]
 
     def _reached(self, code: list[Statement]) -> list[Statement]:
         """The statements, and those in this file that define what they call."""
@@ -144,12 +162,6 @@ class Functions:
             ]
         return self._uses[statement]
 
-    def _is_in_doubt(self, note: Note, reached: list[Statement]) -> bool:
-        if any(map(self._hides_a_function, reached)):
-            return True
-        texts = [note.text, *(self.document.code(one) for one in reached if self._used_by(one))]
-        return any(_SELF_GATED.search(text) or _APPROXIMATE_GELU.search(text) for text in texts)
-
     def _hides_a_function(self, statement: Statement) -> bool:
         """Whether it brings one in from another file, or chooses one at run time."""
         for name, origin in statement.syntax.imports.items():
@@ -172,6 +184,10 @@ class Functions:
 def _function(word: str) -> str:
     name = spelling(word)
     return _ALIASES.get(name, name)
+
+
+def _is_rewritten(text: str) -> bool:
+    return bool(_SELF_GATED.search(text) or _APPROXIMATE_GELU.search(text))
 
 
 def _has_own_mention(statement: Statement) -> bool:

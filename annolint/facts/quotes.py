@@ -6,9 +6,11 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
-from annolint.facts.subject import Stale, described, is_about_others
-from annolint.notes.arithmetic import Worked
+from annolint.facts.subject import Code, Stale, Subjects
+from annolint.facts.wording import worded_values
+from annolint.notes.arithmetic import Worked, work_out
 from annolint.notes.equations import Term
 from annolint.notes.expressions import Lookup, Number
 from annolint.notes.model import Span
@@ -16,59 +18,71 @@ from annolint.notes.numbers import read_printed
 from annolint.notes.stance import Setting, setting_of
 from annolint.source.configs import Preset
 from annolint.source.document import Note, Statement
-from annolint.source.keywords import keyword_values, literals
+from annolint.source.keywords import keyword_values
 from annolint.source.values import Bindings, Value, Values, as_number
 
 _CALLERS_TRIED = 4
 _MAX_AXIS = 8
+_MAX_RIVALS = 32
+_MAX_EPS = 1e-3
 _FORMULA_SLACK = 0.3
 _JUDGED_BY_RUNS = ("shape", "dtype", "device", "requires_grad")
-_LITERAL = re.compile(r"True|False|None|(['\"])(?P<string>[\w.-]*)\1")
+_LITERAL = re.compile(r"True|False|true|false|None|(['\"])(?P<string>[\w.-]*)\1")
 _OCCASION = re.compile(r"(?<![此这同])时(?!间)|阶段|模式|\b(?:during|at|with|for)\b", re.ASCII)
 _CONSEQUENCE = re.compile(
-    r"[ `]*(?:[就即便才可能：:]|表示|代表|意味|等价|相当|退化|对应|[关开][闭启]|[禁启]用|用于|是(?!默认)|为(?!默认)"
+    r"[ `]*(?:[就即便才可能：:]|表示|代表|意味|等价|相当|退化|对应|[关开][闭启]|[禁启]用|用于"
+    r"|是(?!默认|为了)|为(?!默认)"
     r"|(?:means|gives|turns|makes|reduces|recovers|(?:dis|en)ables|for|is(?! the default))\b)"
 )
+_DEFAULT = re.compile("默认|default")
+_INFERENCE = re.compile(r"[，,]? ?(?:→|⇒|[-=]>|则|那么|得|then\b)")
 
 
 class Quotes:
-    def __init__(self, bindings: Bindings) -> None:
+    def __init__(self, bindings: Bindings, subjects: Subjects) -> None:
         self.bindings = bindings
-        self._views: dict[tuple[str | None, int | None], Values] = {}
+        self.subjects = subjects
+        self._views: dict[tuple[str | None, int | None], _View] = {}
 
     def stale(self, note: Note) -> Iterator[Stale]:
-        worked = Worked(note.text)
-        pairs = [pair for pair in worked.pairs() if _is_quote(*pair, note)]
-        if not pairs:
-            return
-        ends = {
-            term.span: equation.span for equation in worked.equations for term in equation.terms
-        }
+        quotes = [] if note.detachment else self._quotes(note)
         reported: set[str] = set()
-        for source, stated in pairs:
-            if source.text in reported:
-                continue
-            rivals = [
-                other
-                for name, other in pairs
-                if name.text == source.text and other.is_numeric == stated.is_numeric
-            ]
-            setting = setting_of(note.text, ends[source.span])
-            if note.detachment or not setting.is_asserted or worked.mismatch(source, stated):
-                continue
-            if found := self._judge(_Quote(note, worked, source, stated, rivals, setting)):
-                reported.add(source.text)
+        for quote in quotes:
+            if quote.source.text not in reported and (found := self._judge(quote, quotes)):
+                reported.add(quote.source.text)
                 yield found
 
-    def _judge(self, quote: _Quote) -> Stale | None:
+    def _quotes(self, note: Note) -> list[_Quote]:
+        worked = work_out(note.text)
+        written = [
+            pair
+            for pair in worked.pairs
+            if _is_quote(*pair, note) and pair not in worked.mismatches
+        ]
+        pairs = [*written, *worded_values(note.text)]
+        if not pairs:
+            return []
+        code = self.subjects.code(note)
+        places = {term: equation.span for equation in worked.equations for term in equation.terms}
+        return [
+            _Quote(note, code, pair, pairs, places.get(pair[0]))
+            for pair in pairs
+            if code or pair in written
+        ]
+
+    def _judge(self, quote: _Quote, neighbours: list[_Quote]) -> Stale | None:
         preset = self._named_preset(quote)
         found = quote.against(self._view(preset, None))
-        if found is None:
+        if found is None or not quote.setting.is_asserted:
             return None
-        if preset is None and is_about_others(quote.setting, self.bindings.document, quote.code):
+        if quote.is_plain and quote.setting.is_weighed and not (quote.says_default or preset):
+            return None
+        if preset is None and self.subjects.is_about_others(quote.setting, quote.code):
             return None
         if not found.is_default:
             return found
+        if not (preset or quote.says_default) and self._is_other_case(quote, neighbours):
+            return None
         # A preset from an earlier sentence may or may not still be meant.
         nearby = (quote.setting.sentence + quote.setting.after[:30]).lower()
         if (
@@ -77,35 +91,64 @@ class Quotes:
             and not quote.against(self._view(None, None))
         ):
             return None
-        if _is_what_if(quote.setting) and not quote.says_default:
+        if _is_what_if(quote) and not quote.says_default:
             return None
         callers = () if quote.says_default else range(_CALLERS_TRIED)
         if not all(quote.against(self._view(preset, n)) for n in callers):
             return None
         return found._replace(preset=preset.name if preset else None)
 
+    def _is_other_case(self, quote: _Quote, neighbours: list[_Quote]) -> bool:
+        """A branch for another value, or a calculation that starts from none of the defaults."""
+        block = quote.note.statement
+        while block and not block.opens:
+            if block.kind in ("if", "elif") and quote.name in block.syntax.words:
+                return True
+            block = block.parent
+        view = self._view(None, None)
+        premises = (one for one in neighbours[:_MAX_RIVALS] if one.is_premise)
+        known = [one for one in premises if one.values_in(view)]
+        return bool(known) and all(one.against(view) for one in known)
+
     def _named_preset(self, quote: _Quote) -> Preset | None:
         """The last one named before the quote, or else one named right after it."""
+        presets = self.bindings.configs.presets
+        if not presets:
+            return None
         text = quote.note.text
         before = text[max(0, quote.source.span.start - 400) : quote.source.span.start]
-        before = re.split("默认|default", before)[-1] if quote.says_default else before
+        before = _DEFAULT.split(before)[-1] if quote.says_default else before
         aside = re.match(r"[^，。；,;(（]{0,20}[(（]([^)）]*)", quote.setting.after)
         candidates = re.findall(r"[\w.-]*\w", before, re.ASCII)[::-1]
         candidates[:0] = re.findall(r"[\w.-]*\w", aside[1], re.ASCII) if aside else []
-        presets = self.bindings.configs.presets if candidates else {}
         names = (name for word in candidates for name in (word, word.rpartition("-")[2]))
         return next((presets[name.lower()] for name in names if name.lower() in presets), None)
 
-    def _view(self, preset: Preset | None, caller: int | None) -> Values:
+    def _view(self, preset: Preset | None, caller: int | None) -> _View:
         key = (preset.name if preset else None, caller)
         if key not in self._views:
-            self._views[key] = Values(self.bindings, preset, caller)
+            self._views[key] = _View(self.bindings, preset, caller)
         return self._views[key]
 
 
-def _is_what_if(setting: Setting) -> bool:
+class _View(Values):
+    def __init__(self, bindings: Bindings, preset: Preset | None, caller: int | None) -> None:
+        super().__init__(bindings, preset, caller)
+        self._passed: dict[tuple[str, Code], list[Value | None]] = {}
+
+    def passed(self, name: str, code: Code) -> list[Value | None]:
+        """The different values of a keyword. A whole table of them leaves it open."""
+        if (name, code) not in self._passed:
+            every = (value for one in code.statements for value in keyword_values(name, one, self))
+            found = list(dict.fromkeys(every))
+            self._passed[name, code] = found if len(found) <= _MAX_RIVALS else [None]
+        return self._passed[name, code]
+
+
+def _is_what_if(quote: _Quote) -> bool:
     """Whether it tells what a setting does at another value: `n_groups=1 就是多查询注意力`."""
-    if _OCCASION.search(setting.sentence) or _CONSEQUENCE.match(setting.after):
+    setting = quote.setting
+    if _OCCASION.search(setting.sentence) or (quote.name and _CONSEQUENCE.match(setting.predicate)):
         return True
     return setting.clause.rstrip().endswith("取") and not setting.after.lstrip().startswith("个")
 
@@ -130,58 +173,103 @@ class _Quote:
     def __init__(
         self,
         note: Note,
-        worked: Worked,
-        source: Term,
-        stated: Term,
-        rivals: list[Term],
-        setting: Setting,
+        code: Code | None,
+        pair: tuple[Term, Term],
+        pairs: list[tuple[Term, Term]],
+        equation: Span | None,
     ) -> None:
-        self.note, self.worked, self.setting = note, worked, setting
-        self.source, self.stated = source, stated
-        self.rivals = rivals
-        """Every value that the note gives the same name; a contrast is right if one of them is."""
-        self.code = described(note)
-        self.span = Span(source.span.start, stated.span.end)
-        self.says_default = bool(re.search("默认|default", setting.clause + setting.after[:12]))
+        self.note, self.code, self.pairs = note, code, pairs
+        self.source, self.stated = source, stated = pair
+        self.span = Span(source.span.start, max(source.span.end, stated.span.end))
+        self.equation = equation
+        """None if the value is given in words."""
+        is_eps = source.text in ("ε", "ϵ") and 0 < (stated.number or 0) < _MAX_EPS
+        self.name = "eps" if is_eps else source.name
 
-    def against(self, values: Values) -> Stale | None:
+    @property
+    def worked(self) -> Worked:
+        return work_out(self.note.text)
+
+    @cached_property
+    def setting(self) -> Setting:
+        return setting_of(self.note.text, self.equation or self.span)
+
+    @cached_property
+    def says_default(self) -> bool:
+        if not _DEFAULT.search(self.note.text):
+            return False
+        own = self.note.text[slice(*self.span)]
+        return bool(_DEFAULT.search(self.setting.clause + own + self.setting.after[:12]))
+
+    @property
+    def is_plain(self) -> bool:
+        """A name and a value, with no calculation."""
+        is_whole = self.equation in (None, self.span)
+        return is_whole and self.name is not None and "/" not in self.stated.text
+
+    @property
+    def is_premise(self) -> bool:
+        return self.stated.is_numeric and _INFERENCE.match(self.setting.predicate) is not None
+
+    def against(self, values: _View) -> Stale | None:
         """None if the code agrees, or does not say."""
-        name = self.source.name
-        if name and (known := self._values_of(name, values)) is not None:
-            if not known or any(
-                self._matches(value, rival, values) for value in known for rival in self.rivals
-            ):
-                return None
-            is_switch = known[0].is_default and as_number(known[0].constant) is None
-            if is_switch and not self.says_default:
-                return None
-            return Stale(self.span, f"{name}={known[0].constant!r}", known[0].is_default)
-        return self._against_formula(values)
+        known = self.values_in(values)
+        if known is None:
+            return self._against_formula(values)
+        # A contrast gives a name several values, and is right if one of them is.
+        rivals = [
+            other
+            for name, other in self.pairs
+            if name.text == self.source.text and other.is_numeric == self.stated.is_numeric
+        ]
+        if not known or any(self._matches(one, rival, values) for one in known for rival in rivals):
+            return None
+        is_switch = known[0].is_default and as_number(known[0].constant) is None
+        if is_switch and not self.says_default:
+            return None
+        return Stale(self.span, f"{self.name}={known[0].constant!r}", known[0].is_default)
 
-    def _values_of(self, name: str, values: Values) -> list[Value] | None:
+    def values_in(self, values: _View) -> list[Value] | None:
         """Empty if the code leaves the value open, None if it has no such name."""
-        passed = [value for one in self.code for value in keyword_values(name, one, values)]
+        name, code, number = self.name, self.code, self.stated.number
+        if name is None:
+            return None
+        # Words are looser than an equation, so they must sit on the statement that they mean.
+        if code and self.equation is None and len(code.statements) > 1 and name == "bias":
+            return []
+        passed = values.passed(name, code) if code else []
         # `dim` names an axis as often as a width.
-        is_axis = name == "dim" and (self.stated.number or 0) <= _MAX_AXIS
-        if passed and (is_axis or name != "dim"):
+        is_axis = name == "dim" and (number or 0) <= _MAX_AXIS
+        if code and passed and (is_axis or name != "dim"):
             known = [value for value in passed if value]
-            overrides_default = self.says_default and any(name in s.syntax.words for s in self.code)
+            overrides_default = self.says_default and name in code.words
             is_open = overrides_default and not any(value.is_default for value in known)
-            return [] if is_open or len(known) < len(passed) else known
-        if not any(_assigns(one, name) for one in self.code):
+            if is_open or len(known) < len(passed) or (is_axis and self._recounts(known)):
+                return []
+            own = values.mentioned(name, self.note.scope) if code.statement.opens else None
+            return [*known, own] if own else known
+        if code and self.equation is None and name not in code.words:
+            return []
+        if not (code and name.removeprefix("self.") in code.assigns):
             # A lone letter is a formula's symbol, and its value an example.
             if len(name) == 1:
                 return None
-            is_inline = len(self.code) == 1 and self.stated.number in literals(self.code[0])
-            if is_axis or (is_inline and self.stated.number not in (0, 1, 2)):
+            if is_axis or (code and number in code.literals and number not in (0, 1, 2)):
                 return []
         own = values.mentioned(name, self.note.scope)
         return [own] if own else None
 
+    def _recounts(self, axes: list[Value]) -> bool:
+        """Whether prose counts from the front an axis that the code counts from the end."""
+        is_call = re.search(r"\w\([^()]*$", self.setting.sentence, re.ASCII)
+        from_end = any((as_number(axis.constant) or 0) < 0 for axis in axes)
+        return from_end and (self.stated.number or 0) > 0 and not is_call
+
     def _matches(self, value: Value, stated: Term, values: Values) -> bool:
         number = as_number(value.constant)
         if literal := _LITERAL.fullmatch(stated.text):
-            return str(value.constant) == (literal["string"] or literal[0]) or number is not None
+            written = literal["string"] or literal[0].capitalize()
+            return str(value.constant) == written or number is not None
         if number is None:
             return True
         printed = read_printed(stated, self.note.text)
@@ -211,6 +299,8 @@ class _Quote:
         return lookup
 
     def _against_formula(self, values: Values) -> Stale | None:
+        if self.equation is None:
+            return None
         used: dict[str, Value] = {}
         lookup = self._lookup(values, used)
         wrong = self.worked.mismatch(self.source, self.stated, lookup)

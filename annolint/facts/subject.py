@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from annolint.notes.model import Span
 from annolint.notes.stance import Setting
-from annolint.source.document import Document, Note, Statement
+from annolint.source.document import Note, Scope, Statement
+from annolint.source.keywords import literals
 
 
 class Stale(NamedTuple):
@@ -19,11 +21,57 @@ class Stale(NamedTuple):
     preset: str | None = None
 
 
-def described(note: Note) -> list[Statement]:
-    """The note's statement with its block, and the other statements on its line."""
-    if note.statement is None or note.detachment:
-        return []
-    return list(with_bodies([note.statement, *note.statement.line_mates]))
+class Code:
+    """What the notes of one statement describe: it, its block and the others on its line."""
+
+    def __init__(self, statement: Statement) -> None:
+        self.statement = statement
+        self.statements = list(with_bodies([statement, *statement.line_mates]))
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset().union(*(one.syntax.words for one in self.statements))
+
+    @cached_property
+    def assigns(self) -> set[str]:
+        """Without `self.`."""
+        names = (name for one in self.statements for name in one.syntax.assigns)
+        return {name.removeprefix("self.") for name in names}
+
+    @cached_property
+    def literals(self) -> set[float]:
+        """Of a lone statement; a block has too many to mean anything."""
+        return set(literals(self.statement)) if len(self.statements) == 1 else set()
+
+    @cached_property
+    def spelled(self) -> str:
+        return " ".join(map(spelling, self.words))
+
+
+class Subjects:
+    """The code of each note in a file, worked out once for all the notes of a statement."""
+
+    def __init__(self, module: Scope) -> None:
+        self._module = module
+        self._code: dict[Statement, Code] = {}
+
+    def code(self, note: Note) -> Code | None:
+        if note.statement is None or note.detachment:
+            return None
+        if note.statement not in self._code:
+            self._code[note.statement] = Code(note.statement)
+        return self._code[note.statement]
+
+    def is_about_others(self, setting: Setting, code: Code | None) -> bool:
+        """Whether the sentence credits a model or a library that the code does not define or use."""
+        return not all(
+            owner in self._spelled or (code and owner in code.spelled)
+            for owner in map(spelling, setting.owners)
+        )
+
+    @cached_property
+    def _spelled(self) -> str:
+        return " ".join(map(spelling, self._module.bound_names))
 
 
 def with_bodies(statements: list[Statement]) -> Iterator[Statement]:
@@ -36,13 +84,3 @@ def with_bodies(statements: list[Statement]) -> Iterator[Statement]:
 def spelling(name: str) -> str:
     """`DeepSeek-V3` and `DeepseekV3` are one name."""
     return re.sub(r"[\W_]", "", name).lower()
-
-
-def is_about_others(setting: Setting, document: Document, statements: list[Statement]) -> bool:
-    """Whether the sentence credits a model or a library that this code does not define or use."""
-    if not (owners := setting.owners):
-        return False
-    own = list(document.module.bound_names)
-    own += [word for statement in statements for word in statement.syntax.words]
-    spelled = [spelling(word) for word in own]
-    return not all(any(spelling(owner) in word for word in spelled) for owner in owners)

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Container, Iterator
+from functools import cached_property
 
 from annolint.notes.equations import Equation, find_equations
 from annolint.notes.model import Mention, Span
@@ -24,11 +25,11 @@ _ONE = rf"(?:[{_GREEK}]|(?<![A-Za-z])[A-Za-z]{{1,2}}){_SUBSCRIPT}(?![A-Za-z])"
 _SYMBOL = re.compile(_ONE)
 _EXPLAINED = re.compile(
     rf"({_ONE}(?:[^\w\s=]{{0,2}} ?[、,，/和与] ?[$`]?{_ONE}){{0,7}})(?:\^\w|\([\w, ]{{1,12}}\)|[^\w\s=]{{0,2}}) ?"
-    r"(?:分别|都|均|就)?(?:对应|↔|[为是即指取]|表示|代表|来自|[：:]|(?:is|are|denotes?|stands)\b)",
+    r"(?:分别|依次|都|均|就)?(?:对应|↔|[为是即指取]|表示|代表|来自|等于|[：:]|(?:is|are|denotes?|stands|the)\b)",
     re.ASCII,
 )
 _NAMED_IN_PROSE = re.compile(
-    rf"(?<![设令当若如即则得为是和与及以于把将对的，])(?<=[^\x00-\u33ff\uff00-\uffef]) ?({_ONE})"
+    rf"(?<!(?<!充)当)(?<![设令若如即则得为是和与及以于把将对的，])(?<=[^\x00-\u33ff\uff00-\uffef]) ?({_ONE})"
     r"(?= ?(?:[^\x00-\u2fff]|$))",
     re.ASCII,
 )
@@ -62,6 +63,8 @@ class Symbols:
         )
         exempt = _INDICES | _CONSTANTS | _results(formulas, symbols)
         exempt |= set(re.findall(r"(?<![a-z])[a-z](?![a-z])", subscripts))
+        # Most notes tie their own symbols, which spares reading all the others.
+        exempt |= {tie.symbol for tie in note.ties} | set(_given_values(note))
         loose: dict[str, Mention] = {}
         for symbol in symbols:
             if not (symbol.name in exempt or self._is_mapped(symbol.name, note)):
@@ -72,6 +75,8 @@ class Symbols:
 
     def _is_mapped(self, symbol: str, note: Note) -> bool:
         stem, subscript = symbol[0], symbol[1:].strip("_{}()")
+        if any(tie.symbol == stem for tie in note.ties):
+            return True
         explained = self._explanations(note.scope)
         if symbol in explained or stem in explained or symbol in self.dims:
             return True
@@ -97,16 +102,25 @@ class Symbols:
         layers = (f"{subscript}proj", f"fc{subscript}", f"linear{subscript}", f"to{subscript}")
         spellings = {
             stem.lower() + subscript.replace("_", ""),
+            *((f"{subscript}dim", f"{subscript}size") if stem == "d" and subscript else ()),
             *(layers if stem in "Wb" and subscript else ()),
         }
         return not words.isdisjoint(spellings)
 
     def _explanations(self, scope: Scope) -> set[str]:
         """What the notes of the scope's class or function, and of the module, account for."""
-        if not self._explained:
-            for note in self.document.tagged_notes:
-                self._explained.setdefault(_unit(note.scope), set()).update(_explained_in(note))
-        return self._explained[_unit(scope)] | self._explained.get(self.document.module, set())
+        unit = _unit(scope)
+        if unit not in self._explained:
+            own = {name for note in self._notes.get(unit, ()) for name in _explained_in(note)}
+            self._explained[unit] = own | self._explanations(unit.parent) if unit.parent else own
+        return self._explained[unit]
+
+    @cached_property
+    def _notes(self) -> dict[Scope, list[Note]]:
+        by_unit: dict[Scope, list[Note]] = {}
+        for note in self.document.tagged_notes:
+            by_unit.setdefault(_unit(note.scope), []).append(note)
+        return by_unit
 
     def _code_words(self, scope: Scope) -> set[str]:
         """Its identifiers in lower case without underscores, and their longer parts."""
@@ -127,6 +141,8 @@ def _unit(scope: Scope) -> Scope:
 
 def _is_formula(equation: Equation) -> bool:
     if equation.terms[-1].is_numeric or equation.terms[0].text.endswith(("shape", "dtype")):
+        return False
+    if equation.terms[-1].text.startswith(("O(", "Θ(", "Ω(")):
         return False
     return any(_OPERATION.search(term.text) and not term.is_numeric for term in equation.terms)
 
@@ -170,15 +186,21 @@ def _results(formulas: list[Equation], symbols: list[Mention]) -> set[str]:
     } - recurring
 
 
-def _explained_in(note: Note) -> Iterator[str]:
-    for tie in note.ties:
-        yield tie.symbol
-    equations = find_equations(note.text)
-    for equation in equations:
+def _given_values(note: Note) -> Iterator[str]:
+    for equation in find_equations(note.text):
         first, second = equation.terms[:2]
         is_defined = equation.terms[-1].is_numeric or not second.text or second.name
         if is_defined and first.name:
             yield first.name
+
+
+def _explained_in(note: Note) -> Iterator[str]:
+    for tie in note.ties:
+        yield tie.symbol
+        if tie.variable.span < tie.symbol_span:
+            yield tie.variable.name  # Written the other way round, either may be the symbol.
+    yield from _given_values(note)
+    equations = find_equations(note.text)
     in_formulas = {index for equation in equations for index in range(*equation.span)}
     for listed in _EXPLAINED.finditer(note.text):
         # In `y=Wx+b，W对应weight`, the comma ends a formula and starts no list.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TypeVar
 
-from annolint.glossary.cues import is_cued
+from annolint.glossary.cues import is_cued, is_verb
 from annolint.glossary.term import Term, TermMention, WrongTerm
 from annolint.glossary.text import Haystack, fold, is_latin
 from annolint.notes.model import Span
@@ -62,11 +63,13 @@ class Glossary:
     def _scan(self, text: str) -> tuple[WrongTerm, ...]:
         haystack = Haystack(text)
         folded = haystack.folded
+        corrections = self._corrections if self._any_correction.search(folded) else ()
         found = [
             _describe(text, haystack.locate(span), term, right)
-            for phrase, term, right in self._corrections
+            for phrase, term, right in corrections
             if phrase in folded
             for span in self._unexcused(haystack, phrase, term)
+            if not is_verb(folded, span)
         ]
         found += [
             _describe(text, haystack.locate(span), term, term.zh)
@@ -75,7 +78,7 @@ class Glossary:
             for span in self._unexcused(haystack, phrase, term)
             if is_cued(folded, span, cues, self._short_words)
         ]
-        return _longest(found)
+        return _longest(found) if found else ()
 
     def _unexcused(self, haystack: Haystack, phrase: str, term: Term) -> Iterator[Span]:
         """Occurrences that are part of no correct name or exception, in a text on our subject."""
@@ -83,7 +86,13 @@ class Glossary:
             return
         innocent = (*self._chinese_names, *map(fold, term.exceptions))
         longer = [other for other in innocent if phrase in other]
-        yield from (span for span in haystack.find(phrase) if not haystack.is_within(span, longer))
+        for span in haystack.find(phrase):
+            if not (haystack.is_within(span, longer) or haystack.is_cited(span)):
+                yield span
+
+    @cached_property
+    def _any_correction(self) -> re.Pattern[str]:
+        return re.compile("|".join(re.escape(phrase) for phrase, _, _ in self._corrections))
 
     @cached_property
     def _corrections(self) -> list[tuple[str, Term, str | None]]:

@@ -15,6 +15,12 @@ _FOLD = _LOWER | {wide: _LOWER.get(code, code) for wide, code in FULL_WIDTH.item
 # Every space but a single one between two Latin words.
 _NEEDLESS_SPACE = re.compile(r"(?<![a-z0-9 ]) +| +(?![a-z0-9])")
 _VERBATIM = re.compile(r"`[^`\n]*`|://[^\s，。；）]*")
+_QUOTED = re.compile(
+    r"\"[^\"\n]*\"|(?<![A-Za-z0-9])[bfr]?'[^'\n]*'|“[^“”\n]*”|‘[^‘’\n]*’|「[^「」\n]*」|《[^《》\n]*》"
+)
+_UNSPACED = re.compile(r"[\w./\\~:-]+")
+_PATH = re.compile(r"^(?:[.~]*|[a-z_]{2}[a-z0-9_.-]*|[A-Z]:)[/\\]|\.[a-z]+[0-9]?$|/$")
+_EXTENSION = re.compile(r"[A-Za-z0-9-]{0,20}\.[a-z]")
 
 
 def is_latin(character: str) -> bool:
@@ -71,6 +77,22 @@ class Haystack:
         has_attribute = is_latin(self.text[end - 1]) and after[:1] == "." and is_latin(after[1:])
         is_snake_case = before.endswith("_") or after.startswith("_")
         return not (is_attribute or has_attribute or is_snake_case or start in self._verbatim)
+
+    def is_cited(self, span: Span) -> bool:
+        """In quotes, a string, a path or a file name, where the spelling is not the author's."""
+        start, end = self.locate(span)
+        return start in self._cited or end in self._cited or bool(_EXTENSION.match(self.text, end))
+
+    @cached_property
+    def _cited(self) -> set[int]:
+        cited: set[int] = set()
+        for quoted in _QUOTED.finditer(self.text):
+            cited.update(range(quoted.start() + 1, quoted.end()))
+        for run in _UNSPACED.finditer(self.text):
+            # What stands before the first slash may be prose that runs into the path.
+            if (slash := re.search(r"[/\\]", run[0])) and _PATH.search(run[0]):
+                cited.update(range(run.start() + slash.start(), run.end()))
+        return cited
 
     @cached_property
     def _origins(self) -> list[int]:

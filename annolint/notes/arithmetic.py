@@ -7,6 +7,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from annolint.notes.equations import Term, find_equations
@@ -24,12 +25,15 @@ _INDEXED = re.compile(
     r"(\w+?)(?:_\{?([0-9]{1,6}|[a-z])\}?|[(\[](-?[0-9]{1,6}(?:\.[0-9]+)?|[a-z])[)\]])"
 )
 _CONTINUED_BEFORE = re.compile(
-    r"(?:[加减乘除模负][上去以]?|根号下?|[~～…]|不是|而非|[误错]\w{0,3}|\bnot) *$"
+    r"(?:[加减乘除模负][上去以]?|根号下?|[~～…]|不是|而非|[误错]\w{0,3}|\bnot"
+    r"|[0-9两二三四五六七八九] ?[个次]|[两三]层) *$"
 )
 _CONTINUED_AFTER = re.compile(
-    r" *(?:[加减乘除余模°度~～…<>≤≥]|的(?:一半|[平立]方|倒数| ?\S{1,3} ?次)|[(（]? ?mod\b|是错"
+    r" *(?:[加减乘除余模°度~～…<>≤≥]|的(?:一半|[平立]方|倒数| ?\S{1,3} ?次)|[(（]? ?(?:mod\b|xor\b|异或)|是错"
     r"|[毫微]?秒|分钟|小时|天|(?:[mu]?s|seconds?|minutes?|hours?|days?|deg\w*)\b)"
 )
+_RANGE = re.compile(r"([0-9]{1,9})[-–]([0-9]{1,9})")
+_SQUARE = re.compile(r"([0-9]{1,9}) ?[×x*] ?\1")
 _FINITE_PRECISION = re.compile(r"float|fp[0-9]|bf16|int[0-9]|精度|浮点|舍入|溢出|round|flow")
 
 
@@ -63,6 +67,12 @@ class Worked:
                 self.values[first.text].append(term.number)
                 break
 
+    @cached_property
+    def mismatches(self) -> dict[tuple[Term, Term], Mismatch]:
+        """The pairs that disagree on the note's own values."""
+        return {pair: wrong for pair in self.pairs if (wrong := self.mismatch(*pair))}
+
+    @cached_property
     def pairs(self) -> list[tuple[Term, Term]]:
         """Each term with the next one of its equation."""
         pairs = (pair for one in self.equations for pair in itertools.pairwise(one.terms))
@@ -75,7 +85,11 @@ class Worked:
             return False
         if _CONTINUED_BEFORE.search(before):
             return False
-        return source.name is not None or not _CONTINUED_AFTER.match(self.text, stated.span.end)
+        if source.name is not None:
+            return True
+        is_unit = stated.text == "1" and self.text.startswith(("个", " 个"), stated.span.end)
+        is_no_sum = (is_unit and "/" not in source.text) or _are_extents(source, stated)
+        return not (is_no_sum or _CONTINUED_AFTER.match(self.text, stated.span.end))
 
     def mismatch(self, source: Term, stated: Term, outer: Lookup = no_names) -> Mismatch | None:
         """None if the two agree on some reading, or if either cannot be worked out."""
@@ -84,9 +98,11 @@ class Worked:
                 return None
             source, stated = stated, source._replace(is_approximate=stated.is_approximate)
         if source.name or (source.expression is None and _split_index(source.text)[1]):
-            actuals = (
-                self._derived(source.text, outer, 0) if self._is_result(source, stated) else []
-            )
+            if not (stated.is_numeric or read_printed(stated, self.text)):
+                return None
+            actuals = self._derived(source.text, outer, 0)
+            if actuals and not self._is_result(source):
+                return None
         else:
             actuals = self._evaluations(source, outer)
         if stated.is_approximate:
@@ -109,10 +125,8 @@ class Worked:
         slack = 0.01 if "." in stated.text else 1e-9
         return any(math.isclose(actual, value, rel_tol=slack) for value in claimed)
 
-    def _is_result(self, name: Term, stated: Term) -> bool:
+    def _is_result(self, name: Term) -> bool:
         """Whether `h=0` follows from the note's formula, and is no other case of it."""
-        if not (stated.is_numeric or read_printed(stated, self.text)):
-            return False
         sentence = setting_of(self.text, name.span).sentence
         is_other_case = re.search("否则|初[始值]|起初|其[他余]|else|otherwise|initial", sentence)
         return not is_other_case and ("=" in sentence or bool(_split_index(name.text)[1]))
@@ -173,6 +187,19 @@ class Worked:
         return not stated.is_approximate and (is_close or is_lost)
 
 
+@lru_cache(maxsize=4096)
+def work_out(text: str) -> Worked:
+    return Worked(text)
+
+
+def _are_extents(source: Term, stated: Term) -> bool:
+    """A range and its count, `0-7=8`, or two squares, `3×3=5×5`."""
+    if ends := _RANGE.fullmatch(source.text):
+        return stated.number == int(ends[2]) - int(ends[1]) + 1 > 1
+    return bool(_SQUARE.fullmatch(source.text) and _SQUARE.fullmatch(stated.text))
+
+
+@lru_cache(maxsize=1024)
 def _split_index(name: str) -> tuple[str, str]:
     indexed = _INDEXED.fullmatch(name.translate(_SUBSCRIPTS)) if len(name) < 40 else None
     return (indexed[1], indexed[2] or indexed[3]) if indexed else (name, "")

@@ -28,15 +28,20 @@ _MAY_CLAIM = re.compile(
     r"|(?:16|32|64|int8|bool|long)\s*$"
 )
 _MAY_CLAIM_IN_PROSE = re.compile(r"[(\[（［【]|[Ss]hape|形状|维度")
+# Outside 数据流层 notes, a shape needs a keyword or a batch axis.
+_KEYWORD_OR_BATCH = re.compile(r"hape|HAPE|形[状如]|\.[SsDd]i|[BＢ批]|bs|batch")
 _NAME_AND_COLON = re.compile(rf" *(?:{NAME} *(?::|is |[为是]))?")
+_WHOLE_CAST = re.compile(rf"(?:(?:转换?|[升降])[为成到回]|(?:cast|convert) to) ?({NAME})")
 _SEPARATORS = " ,|;\n"
 
 
 @lru_cache(maxsize=4096)
 def parse_claims(text: str, layer: Layer | None) -> tuple[Claim, ...]:
     """`text` has neither `#` nor tag; `layer` is None for a plain comment."""
-    cue = _MAY_CLAIM if layer in (None, Layer.DATAFLOW) else _MAY_CLAIM_IN_PROSE
-    if not cue.search(text):
+    if layer in (None, Layer.DATAFLOW):
+        if not _MAY_CLAIM.search(text):
+            return ()
+    elif not (_KEYWORD_OR_BATCH.search(text) and _MAY_CLAIM_IN_PROSE.search(text)):
         return ()
     text = narrow(text)
     if layer is None and is_code(text):
@@ -112,6 +117,8 @@ def _owner(text: str, floor: int, stated: Property) -> Lead:
     """The `x` of `x.dtype=…`, `x 的 dtype 为…`, `x: dtype=…` and, opening a note, `x | dtype=…`."""
     before = text[max(floor, stated.span.start - 8) : stated.span.start]
     kept = before.removesuffix(".").rstrip(" 的" if floor else " 的|,")
+    if floor and stated.span.start - floor == len(before) and _only_separators(before):
+        return Lead(stated.span.start, Link.SPACE)
     return read_lead(text, floor, stated.span.start - len(before) + len(kept))
 
 
@@ -134,7 +141,10 @@ def _stands_alone(text: str, floor: int, lead: Lead, stated: Property) -> bool:
 
 
 def _lone_dtype(text: str, layer: Layer | None) -> list[list[Claim]]:
-    """`# idx: int64`, or a note that is nothing but a dtype."""
+    """`# idx: int64`, or a note that is nothing but a dtype or a cast to it."""
+    cast = _WHOLE_CAST.fullmatch(text) if layer is Layer.DATAFLOW else None
+    if cast and (dtype := read_dtype(cast[1])):
+        return [[Claim(Span(*cast.span()), dtype=dtype, dtype_span=Span(*cast.span(1)))]]
     head = _NAME_AND_COLON.match(text)
     assert head is not None
     lead = read_lead(text, 0, head.end())

@@ -53,7 +53,7 @@ _KEYWORD = re.compile(
 )
 _KIND_OF_TENSOR = re.compile(
     r"(?<![\w.])(?:<?(?P<dtype>(?i:(?:torch\.)?(?:b?float|u?int|[bf][fp]|long|bool)\w*))>?"
-    r"(?: [Tt]ensor)?|(?:torch\.)?[Tt]ensors?),?$",
+    r"(?: [Tt]ensor| ?(?:类型)?的?张量)?|(?:torch\.)?[Tt]ensors?),?$",
     re.ASCII,
 )
 _TARGET = re.compile(rf"(?<![\w.'^])(`*)({NAME}'?)`* *$", re.ASCII)

@@ -22,6 +22,11 @@ _ENDS_NUMBER = re.compile("，|(?<=[0-9%])（")
 _BREAK = re.compile(r"(?<=[\w)%'\"]) +(?=[\w(√])|(?<=[0-9]) ?(?=\()")
 _OPERATOR_WORDS = re.compile(r"\b(?:x|mod|times|plus|minus|over|div)\b", re.ASCII)
 _SIGN_OUTSIDE_CLAIMS = re.compile("[=＝≈≃←](?<!shape=)(?<!dtype=)(?<!device=)")
+# The size of one element, in a product that comes to bytes: `4096×4096×4B=64MB`.
+_BYTES_EACH = re.compile(
+    r"(?:(?<=[0-9]) ?(?:字节|bytes?)|(?<=[×*x ][1248])B)"
+    r"(?=(?: ?[×*] ?[0-9]{1,12}){0,6} ?[=≈] ?[0-9.,]{1,20} ?[KMGT]i?B)"
+)
 _MAX_TRIMS = 12
 
 
@@ -67,12 +72,14 @@ class _Run:
         self.signs: list[re.Match[str]] = []
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def find_equations(text: str) -> tuple[Equation, ...]:
     """In order of their ends; those in brackets, such as the keywords of a call, count too."""
     if not _SIGN_OUTSIDE_CLAIMS.search(text):
         return ()
     plain = narrow(_ENDS_NUMBER.sub(";", text))
+    if "B" in plain:
+        plain = _BYTES_EACH.sub(lambda unit: " " * len(unit[0]), plain)
     return tuple(_equation(plain, run, end) for run, end in _runs(plain) if run.signs)
 
 

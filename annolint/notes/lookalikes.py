@@ -8,6 +8,7 @@ from itertools import pairwise
 from annolint.notes.axes import Look
 from annolint.notes.chains import Chain, Operand
 from annolint.notes.context import WINDOW, Link
+from annolint.notes.properties import DTYPE_WORD
 from annolint.notes.shapes import ARROW, Form
 from annolint.notes.tags import Layer
 from annolint.notes.writing import CONDITION, is_han, words
@@ -49,7 +50,8 @@ _RESULT = re.compile(
 )
 _TENSOR_AFTER = re.compile(r" *(?:shaped?\b|tensor\b|的?(?:张量|形状))")
 _CLAUSE_END = re.compile(
-    r" *(?:$|[|;。:\n()\"]|\.(?: |$)|[-—]+ |, *(?:dtype|\w+ ha|[^\x00-\x7f]))|  "
+    r" *(?:$|[|;。:\n()\"]|\.(?: |$)|[-—]+ |, *(?:dtype|\w+ ha|[^\x00-\x7f])"
+    rf"|,? *{DTYPE_WORD})|  "
 )
 _SEQUEL = re.compile(r"\bthen\b|再|然后|最[后终]")
 _LISTING = words(", and 和 、 & ; |")

@@ -67,6 +67,8 @@ def read_printed(term: Term, text: str) -> Printed | None:
     units = _UNIT_SIZES[unit[1] or unit[2]] if unit else (100.0,) if number["percent"] else ()
     if _BITS_OR_BYTES.match(text, end):
         units = (8, 1 / 8)
+    elif unit and re.search(r"bits?\b|比特", text[max(0, end - 60) : end + 60], re.ASCII):
+        units += tuple(size * 8 for size in units)
     is_exact = not (is_rough or units or fraction or number["scale"])
     return Printed(value, step or math.ulp(0), (1.0, *units), is_exact, bool(number["percent"]))
 

@@ -27,9 +27,12 @@ _DTYPES = {name: name for name in TORCH_DTYPES} | {
 }
 # Without the prefix, `float` and `int` name a kind of number and no one dtype.
 _PREFIXED_DTYPES = {"float": "float32", "int": "int32", "short": "int16"}
-_KEYS = {"数据类型": "dtype", "类型": "dtype", "精度": "dtype", "设备": "device"}
+DTYPE_WORD = r"(?:torch\.)?(?:(?:b?float|[uq]{0,2}int|complex|[bnt]?f|fp)(?:4|8|16|32|64|128)|bool)"
+"""The pattern of a word that can only be a dtype, torch's or not."""
+_KEYS = {"type": "dtype", "数据类型": "dtype", "类型": "dtype", "精度": "dtype", "设备": "device"}
 _STATED = re.compile(
-    r"(?:(?<![A-Za-z0-9_])(dtype|device|requires_grad)|(数据类型|类型|精度|设备))"
+    r"(?:(?<![A-Za-z0-9_])(dtype|device|requires_grad)|(数据类型|类型|精度|设备|\btype(?= *[:=]))"
+    r"|(?<=,) *(?=[均都][为是]))"
     r" *(?:(均|都)? *(?:==?|:|为|是|is |are ))? *"
 )
 _SAME_AS = re.compile(
@@ -38,13 +41,13 @@ _SAME_AS = re.compile(
 _VALUE = re.compile(rf"['\"]?(cuda:[0-9]+|{NAME}|模型精度|布尔型?)['\"]?")
 _CAST = re.compile(rf" *(?:[-=]+>|→) *{_VALUE.pattern}(?![\w.]| *[:=(\[])")
 _DEVICE = re.compile(r"cpu|meta|(?:cuda|mps|xpu|npu)(?::[0-9]+)?")
-_LOOSE = re.compile(rf" *[,|(\[:]? *(?:on |的 *)?{_VALUE.pattern}")
+_LOOSE = re.compile(rf" *[,|(\[:]? *(?:on |[的为是] *)?{_VALUE.pattern}")
 _ENDS_VALUE = re.compile(
     r"[ `]*(?:$|[,;|。、()\]\n]|\.(?!\w)|[-—] |dtype|device|requires_grad|on )"
 )
 _GOES_ON = re.compile(r" *(?:/|或|时|or\b|if\b|when\b|\( *(?:或|or\b))")
 
-_NOUN = re.compile(r" *(?:tensor|mask|张量|掩码|类型|的)")
+_NOUN = re.compile(r" *(?:tensor|mask|张量|掩码|类型|的(?!.{1,2}倍|一半))")
 _IN_SENTENCE = re.compile(r" *(?:(?:is|would|will|can|may|to|for|in|overflows?)\b|[下会的时])")
 
 
@@ -68,9 +71,9 @@ def find_properties(text: str) -> list[Property]:
     """Those stated with their key, as in `dtype=bf16` and `设备同 x`."""
     found = []
     for stated in _STATED.finditer(text):
-        key = stated[1] or _KEYS[stated[2]]
+        key = stated[1] or _KEYS.get(stated[2], "dtype")
         value: str | bool | None
-        if match := _SAME_AS.match(text, stated.end()):
+        if (stated[1] or stated[2]) and (match := _SAME_AS.match(text, stated.end())):
             other = (match[1] or match[2]).removesuffix(f".{key}")
             value = None if key == "requires_grad" or other == "the" else f"{other}.{key}"
         elif match := _VALUE.match(text, stated.end()):

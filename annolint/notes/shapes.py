@@ -214,7 +214,10 @@ def _unbracketed(text: str, start: int, end: int) -> list[Candidate]:
 
 def _listed(text: str, span: Span) -> tuple[Span, list[Span], Form]:
     if "," in text[slice(*span)]:
-        return span, _split(text, span, _COMMA), Form.BARE
+        pieces = _split(text, span, _COMMA)
+        if 1 < len(pieces) <= MAX_RANK and read_dtype(text[slice(*pieces[-1])]):
+            return _listed(text, Span(span.start, pieces[-2].end))
+        return span, pieces, Form.BARE
     return span, _split(text, span, _CROSS), Form.CROSSED
 
 

@@ -26,9 +26,26 @@ _DENYING = re.compile(
 _DENIED_AFTER = re.compile(
     r"[ `)）]*(?:时(?!间)|的话|的?情[况形]|为例|则|会|相比|不同|那样|一样|的区别|(?:would|will|is not)\b)"
 )
-_OTHER_VALUES = re.compile(r"(?:[ `]*[，,、和且] ?[\w.]+ ?= ?[-+\w.]+){0,6}", re.ASCII)
+_OPTION_BEFORE = re.compile(
+    r"(?:[到至从]|支持|或者?|\b(?:from|or|supports?|needs?))[ `]*$", re.ASCII
+)
+_OPTION_AFTER = re.compile(
+    r"[、/~～或] ?[0-9]|or\b|下(?![采标三一限界])|[太更也]|[可能](?!以?(?:防|避免|保证|确保)|学习|训练)"
+    r"|的?(?:版本|变体|配置|设置|写法)|[^，。；,;]{0,24}(?:(?<!不)会|容易|导致|常见|\bbut\b)"
+)
+# Verdicts on an option are countless, so we list what is said of the value that the code has.
+_DESCRIBES = re.compile(
+    r"$|\W|[个维层组倍头步条块次种份位上处]|的[^，。；,;]{0,6}(?:$|[，。；,;（])|[是为]?(?:默认|为了)|[可能]?以?(?:防|避免|保证|确保)"
+    r"|[以用使让即做沿按对与和加把将]|便于|方便|表示|代表|保[留持]|抑制|缓解|减少|节?省|随机|控制|决定|稳定|归一化|求|来自"
+    r"|(?:to|so|as|for|by|in|here|because|since|and|heads|layers|is the|means|prevents?|avoids?"
+    r"|keeps?|ensures?|guards?|matches|stabili[sz]es)\b"
+)
+_VALUE = r"[\w.]+ ?= ?[-+\w.]+"
+_AND = r"[ `]*[，,、和且][ `]*"
+_OTHER_VALUES = re.compile(rf"(?:{_AND}{_VALUE}){{0,6}}[ `]*", re.ASCII)
+_EARLIER_VALUES = re.compile(rf"(?<![\w.])(?:{_VALUE}{_AND}){{1,6}}$", re.ASCII)
 _PROPER_NOUN = re.compile(
-    r"(?<![\w.])(?:transformers|[A-Za-z]*[A-Z][\w.-]+(?: [0-9][\w.]*)?|[0-9][0-9.x]*[bBmM]\b)"
+    r"(?<![\w.])(?:transformers|[A-Za-z]*[A-Z][\w./-]+(?: [0-9][\w.]*)?|[0-9][0-9.x]*[bBmM]\b)"
     r"(?= ?(?:的|[中里则用取是为把在]|[使采]用|默认|模型|配置|版|[：:]|uses?\b|has\b|sets?\b))",
     re.ASCII,
 )
@@ -40,15 +57,27 @@ class Setting(NamedTuple):
     sentence: str
     """Before it, from the start of its sentence."""
     clause: str
-    """Before it, from the start of its clause."""
+    """Before it, from the start of its clause, less the values that are listed with it."""
     after: str
+
+    @property
+    def predicate(self) -> str:
+        """What follows it and the values that are listed with it."""
+        return _OTHER_VALUES.sub("", self.after, count=1)
+
+    @property
+    def is_weighed(self) -> bool:
+        """Whether a value is judged as an option: `eps=1e-12 太小`, `bias=False 可省参数`."""
+        predicate = self.predicate
+        if _OPTION_BEFORE.search(self.clause) or _OPTION_AFTER.match(predicate):
+            return True
+        return not (self.clause.strip(" `") or _DESCRIBES.match(predicate))
 
     @property
     def is_asserted(self) -> bool:
         if _SUPPOSING.search(self.sentence) or _DENYING.search(self.clause):
             return False
-        listed = _OTHER_VALUES.match(self.after)
-        return not _DENIED_AFTER.match(self.after, listed.end() if listed else 0)
+        return not _DENIED_AFTER.match(self.predicate)
 
     @property
     def owners(self) -> list[str]:
@@ -65,4 +94,5 @@ def setting_of(text: str, span: Span) -> Setting:
         text[max(0, span.start - _REACH) : span.start].replace("e.g. ", "eg ")
     )[-1]
     sentence = sentence.replace("\n", "")
-    return Setting(sentence, _CLAUSE_END.split(sentence)[-1], text[span.end : span.end + _REACH])
+    head = _EARLIER_VALUES.sub("", sentence) if "=" in sentence else sentence
+    return Setting(sentence, _CLAUSE_END.split(head)[-1], text[span.end : span.end + _REACH])

@@ -26,10 +26,12 @@ def check(context: Context) -> Iterator[Problem]:
     # Imported here, so that a run answered from the cache never loads libcst.
     from annolint.facts.functions import Functions
     from annolint.facts.quotes import Quotes
+    from annolint.facts.subject import Subjects
     from annolint.source.values import Bindings
 
     bindings = Bindings(context.document, context.depend_on)
-    quotes, functions = Quotes(bindings), Functions(bindings)
+    subjects = Subjects(context.document.module)
+    quotes, functions = Quotes(bindings, subjects), Functions(bindings, subjects)
     for note in notes:
         for stale in (*quotes.stale(note), *functions.stale(note)):
             source = _DEFAULTS if stale.is_default else _CODE
@@ -49,14 +51,17 @@ RULE = Rule(
     and leaves the note alone. Three kinds of statement are checked, and no code is run:
 
     - `bias=False`, `dim=-1`: against the calls of the note's statement, with the defaults of the
-      common torch layers.
+      common torch layers. Words count too: `bias 为 False`, `eps 取 1e-6`, `无偏置`, `Dropout(0.1)`.
     - `eps=1e-6`, `n_heads//n_groups=32//8=4`: against constants, parameter defaults and config
       classes, also those imported from a file of the project. A sentence that names a preset
       (`tiny：…`) is checked against that preset.
     - `ReLU(x)`, `经过 LayerNorm`: against the activation or normalisation that the statement uses.
 
-    Examples (`例如 top_k=2`), conditions (`n_groups=1 时`), comparisons (`而不是 ReLU`) and what
-    is said of other models (`LLaMA 用 eps=1e-5`) pass, as does any value that the code does not fix.
+    Examples (`例如 top_k=2`), conditions (`n_groups=1 时`), comparisons (`而不是 ReLU`), options
+    that are weighed (`eps=1e-12 太小`, `bias=False 可省参数`) and what is said of other models
+    (`LLaMA 用 eps=1e-5`) pass, as does any value that the code does not fix. A calculation
+    (`dim=768，n_heads=12 → head_dim=64`) is an example if it shares no value with the defaults.
+    `沿 dim=2` passes on `dim=-1`, which may be the same axis.
     """,
     bad="""
     proj = nn.Linear(dim, dim, bias=True)

@@ -39,12 +39,14 @@ RULE = Rule(
     doc="""
     A formula helps only if the reader can find its symbols in the code. A symbol is a Greek
     letter, or a Latin one with or without a subscript. It is mapped if a note in the same class
-    or function ties it (`θ对应inv_freq`), explains it (`d 为头维度`) or gives it a value
+    or function ties it (`θ对应inv_freq`, `S→scores`, `S(scores)`, `scores 即 S`),
+    explains it (`d 为头维度`) or gives it a value
     (`d=64`), if the legend has it, or if a variable is spelled like it (`Q` and `q`, `ε` and
     `eps`, `W_q` and `q_proj`).
 
     Indices, `e`, `π`, the `T` of a transpose, named functions, and a `y` or `o` that stands for
-    the result are exempt. So is a formula that is quoted for comparison.
+    the result are exempt. So are a complexity (`T(n)=O(n²)`) and a formula that is quoted for
+    comparison.
     """,
     bad="""
     inv_freq = base ** (-2 * index / dim)

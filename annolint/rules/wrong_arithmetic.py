@@ -18,17 +18,14 @@ def check(context: Context) -> Iterator[Problem]:
     if not notes:
         return
     # Imported here, so that a run answered from the cache compiles none of its patterns.
-    from annolint.notes.arithmetic import Worked
+    from annolint.notes.arithmetic import work_out
 
     for note in notes:
-        worked = Worked(note.text)
-        for pair in worked.pairs():
-            if wrong := worked.mismatch(*pair):
-                message = _MESSAGE.format(
-                    source=wrong.source.text, actual=wrong.actual, stated=wrong.stated.text
-                )
-                span = Span(pair[0].span.start, pair[1].span.end)
-                yield Problem(note.range(span), message, _HELP, note)
+        for (first, second), wrong in work_out(note.text).mismatches.items():
+            message = _MESSAGE.format(
+                source=wrong.source.text, actual=wrong.actual, stated=wrong.stated.text
+            )
+            yield Problem(note.range(Span(first.span.start, second.span.end)), message, _HELP, note)
 
 
 RULE = Rule(
@@ -43,7 +40,8 @@ RULE = Rule(
     A result must be right to its last printed digit, rounded or cut off; after `≈`, the trailing
     zeros of a whole number do not count as printed. `/` may mean whole division, `log` may have
     base e, 2 or 10, and `K`, `M`, `G` may be powers of 1000 or 1024. What cannot be parsed or is
-    too big to compute is left alone, and so is a note that demonstrates rounding in a dtype.
+    too big to compute is left alone, and so are a range with its count (`0-7=8`), a sum that
+    words carry on (`两个 3×3=5×5`), and a note that demonstrates rounding in a dtype.
     """,
     bad="""
     group_size = n_experts // n_groups

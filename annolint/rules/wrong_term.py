@@ -48,8 +48,8 @@ RULE = Rule(
     One name for each idea keeps notes searchable, and machine translation gives wrong ones
     (`变压器` for Transformer). The rule reads every comment of a model file, or of a file with a
     tagged note. Everyday words such as `值`, `键` and `查询` count only in a definition
-    (`query: 查询`) or right beside a cue (`查询q`). English terms, identifiers and text in
-    backticks pass.
+    (`query: 查询`) or right beside a cue (`查询q`). English terms, identifiers, paths, text in
+    backticks or quotes, and verbs (`把 KV 缓存到显存里`, `再查询q的邻居`) pass.
 
     `annolint glossary` lists the terms, and the `glossary` setting extends or overrides them.
     """,

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +16,11 @@ from annolint.errors import UnreadableSource
 from annolint.files import read_source
 from annolint.source.document import Document, Scope, Statement
 from annolint.source.reader import read_document
-from annolint.source.syntax import dotted_name
+from annolint.source.syntax import dotted_name, walk
 
 CONFIG_NAME = re.compile(r"(?:Config|Configuration|Cfg|Args|Arguments|Params|Settings|Options)$")
 _PRINTER = cst.Module([])
+_MAX_NODES = 120
 
 
 class Site(NamedTuple):
@@ -36,7 +38,8 @@ class Preset(NamedTuple):
 
 
 def code_of(node: cst.CSTNode) -> str:
-    return _PRINTER.code_for_node(node)
+    """Empty for an expression so big that libcst's recursive printer might overflow the stack."""
+    return "" if any(islice(walk(node), _MAX_NODES, None)) else _PRINTER.code_for_node(node)
 
 
 class Configs:
@@ -64,6 +67,7 @@ class Configs:
             for module in dict.fromkeys(filter(None, modules))
             for scope in module.walk()
             for statement in scope.statements
+            if type(getattr(statement.syntax.node, "value", None)) in (cst.Dict, cst.Call)
             for preset in self._presets(statement)
         }
 

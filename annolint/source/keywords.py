@@ -27,9 +27,11 @@ _CONVOLUTION = {
     "bias": _Parameter(7, Value(True)),
 }
 _NORM = {"eps": _Parameter(1, Value(1e-5))}
+_DROPOUT = {"p": _Parameter(0, Value(0.5))}
+_DROPOUTS = ("Dropout", "Dropout1d", "Dropout2d", "Dropout3d")
 _LAYERS = {
     "Linear": {"bias": _Parameter(2, Value(True))},
-    "Dropout": {"p": _Parameter(0, Value(0.5))},
+    **dict.fromkeys(_DROPOUTS, _DROPOUT),
     "Softmax": {"dim": _Parameter(0)},
     "LogSoftmax": {"dim": _Parameter(0)},
     "LeakyReLU": {"negative_slope": _Parameter(0, Value(0.01))},
@@ -55,13 +57,15 @@ _NAMESPACES = ("torch", "F", "functional", "nn.functional", "torch.nn.functional
 
 def keyword_values(name: str, statement: Statement, values: Values) -> Iterator[Value | None]:
     """One for each call that takes the keyword, None if unknown. A tiny constant is an `eps`."""
-    if name in ("eps", "epsilon", "ε") and not any("eps" in w for w in statement.syntax.words):
+    if name in ("eps", "epsilon") and not any("eps" in w for w in statement.syntax.words):
         yield from (Value(number) for number in literals(statement) if 0 < number < 1e-3)
     for node in statement.syntax.nodes:
         if type(node) is not cst.Call:
             continue
-        parameter = _torch_parameter(node, name)
-        if given := argument(node, name, parameter.position if parameter else None):
+        is_rate = name == "dropout" and (dotted_name(node.func) or "").endswith(_DROPOUTS)
+        keyword = "p" if is_rate else name
+        parameter = _torch_parameter(node, keyword)
+        if given := argument(node, keyword, parameter.position if parameter else None):
             yield values.of(Site(given, statement.scope))
         elif parameter:
             yield None if any(given.star for given in node.args) else parameter.default

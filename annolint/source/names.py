@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from annolint.source.document import Scope, Statement
 
 _PLAIN_BASES = {"object", "ABC", "abc.ABC", "Module", "nn.Module", "torch.nn.Module"}
 _MODULE_ATTRIBUTES = {"training", "parameters", "buffers", "modules", "state_dict", "forward"}
+_MAX_ANCESTORS = 20
+
+
+def lineage(owner: Scope, find: Callable[[str, Scope], Scope | None]) -> Iterator[Scope]:
+    """A class, then its nearest ancestors; `find` looks up a class's base by name."""
+    found = [owner]
+    for current in found:
+        yield current
+        for name in current.header.syntax.bases if current.header else ():
+            if (base := find(name, current)) and base not in found and len(found) < _MAX_ANCESTORS:
+                found.append(base)
 
 
 class NameIndex:
@@ -52,19 +63,14 @@ class NameIndex:
                     table.setdefault(assigned.removeprefix("self."), []).append(statement)
         return self._owners[scope].get(name.removeprefix("self."), [])
 
-    def _lineage(self, scope: Scope) -> Iterator[Scope]:
-        """The enclosing class, then its ancestors in this file."""
-        pending, seen = [scope.enclosing_class], set()
-        while pending:
-            if (current := pending.pop()) and current.header and current not in seen:
-                seen.add(current)
-                yield current
-                pending += map(self._classes.get, current.header.syntax.bases)
+    def _lineage(self, scope: Scope) -> list[Scope]:
+        owner = scope.enclosing_class
+        return list(lineage(owner, lambda name, _: self._classes.get(name))) if owner else []
 
     def _has_unseen_base(self, scope: Scope) -> bool:
-        headers = (owner.header for owner in self._lineage(scope) if owner.header)
-        bases = {base for header in headers for base in header.syntax.bases}
-        return scope.enclosing_class is None or not bases <= _PLAIN_BASES | self._classes.keys()
+        seen = self._lineage(scope)
+        bases = {base for owner in seen if owner.header for base in owner.header.syntax.bases}
+        return not seen or not bases <= _PLAIN_BASES | {owner.name for owner in seen}
 
     def _is_attribute(self, name: str, scope: Scope) -> bool:
         return any(name in self._attributes_of(owner) for owner in self._lineage(scope))

@@ -12,6 +12,7 @@ import libcst as cst
 from annolint.notes.expressions import Number, parse_expression
 from annolint.source.configs import Configs, Preset, Site, code_of
 from annolint.source.document import Document, Scope, Statement
+from annolint.source.names import lineage
 from annolint.source.syntax import dotted_name
 
 Constant = bool | int | float | str | None
@@ -45,10 +46,7 @@ class Bindings:
 
     def members(self, name: str, owner: Scope) -> list[Statement]:
         """What defines an attribute, in the class or else in a base class from the same file."""
-        seen = []
-        current: Scope | None = owner
-        while current and current.header and current.parent and current not in seen:
-            seen.append(current)
+        for current in lineage(owner, self._beside):
             found = self.assigning(name, current) + [
                 statement
                 for method in current.children
@@ -56,9 +54,11 @@ class Bindings:
             ]
             if found:
                 return found
-            bases = current.header.syntax.bases
-            current = next((c for c in current.parent.children if c.name in bases), None)
         return []
+
+    def _beside(self, name: str, heir: Scope) -> Scope | None:
+        definitions = self.assigning(name, heir.parent) if heir.parent else []
+        return definitions[0].opens if definitions else None
 
     @cached_property
     def calls(self) -> dict[str, list[tuple[cst.Call, Scope]]]:

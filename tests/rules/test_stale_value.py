@@ -71,7 +71,7 @@ def model(code, note):
         (
             "f = nn.Linear(4, 4, bias=False)",
             "f = nn.Linear(4, 4)",
-            "【工程层】 bias=False 可以省参数",
+            "【工程层】 bias=False 以节省参数",
         ),
         ("f = nn.LayerNorm(4, eps=1e-6)", "f = nn.LayerNorm(4)", "LayerNorm 的 eps=1e-6"),
         ("f = Norm(4, eps=1e-6)", "f = Norm(4, eps=1e-5)", "【工程层】 eps=1e-6 防止除零"),
@@ -81,6 +81,23 @@ def model(code, note):
         ("p = F.softmax(x, -1)", "p = F.softmax(x, -2)", "p=softmax(x, dim=-1)"),
         ("p = x.mean(-1, keepdim=True)", "p = x.mean(-1)", "keepdim=True 保留最后一维"),
         ("f = nn.Dropout(0.1)", "f = nn.Dropout(0.15)", "丢弃概率 p=0.1"),
+        *(
+            ("f = nn.Linear(4, 4, bias=False)", "f = nn.Linear(4, 4)", note)
+            for note in (
+                "bias=false",
+                "bias: False",
+                "bias 为 False",
+                "输出投影，无偏置",
+                "不带 bias 的线性层",
+            )
+        ),
+        *(
+            ("f = Norm(4, eps=1e-6)", "f = Norm(4, eps=1e-5)", note)
+            for note in ("ε=1e-6 防止除零", "eps 取 1e-6", "eps=1e-6 prevents division by zero")
+        ),
+        ("f = nn.Dropout(0.1)", "f = nn.Dropout(0.2)", "Dropout(0.1) 抑制过拟合"),
+        ("f = nn.Dropout(p=0.1)", "f = nn.Dropout(p=0.2)", "dropout=0.1"),
+        ("p = x.softmax(1)", "p = x.softmax(-1)", "p=softmax(x, dim=1)"),
         ("m = x.triu(1)", "m = x.triu()", "diagonal=1，不含对角线"),
         ('y = up(x, mode="nearest")', 'y = up(x, mode="bilinear")', 'mode="nearest"'),
         ("limit = 7.0", "limit = 10.0", "截断阈值 limit=7"),
@@ -116,9 +133,11 @@ def test_an_edit_to_the_statement_is_caught(stale, code, edited, note):
         ("每组 n_heads//n_groups=32//8=4 个头", "n_groups: int = 8", "n_groups: int = 16"),
         ("n_heads//n_groups=4", "n_groups: int = 8", "n_groups: int = 16"),
         ("n_heads//n_groups=32//8=4", "32\n    n_groups: int = 8", "64\n    n_groups: int = 16"),
+        ("n_heads//n_groups=32//8=4 是每组的头数", "n_groups: int = 8", "n_groups: int = 16"),
         ("默认 n_heads=32", "32", "16"),
         ("config.n_heads=32，每个头各看一段", "32", "16"),
         ("n_heads=32，n_groups=8 → 每组 4 个", "32", "16"),
+        ("dim=512，n_heads=32 → 每个头 16 维", "512", "1024"),
         ("head_dim=16", "512", "1024"),
         ("head_dim=dim//n_heads=512//32=16", "512", "1024"),
         ("1/√head_dim=0.25", "512", "1024"),
@@ -167,6 +186,24 @@ def test_an_edit_to_the_config_is_caught(stale, write, note, old, new):
         ("width = (8 * self.config.dim // 3 + 255) // 256 * 256", "width=8×dim/3"),
         ("y = x", "BASE=10K，BASE=1e4"),
         ("y = x", "n_heads=n_groups=1 是最简单的情形"),
+        ("y = x", "取 dim=768，n_heads=12，则 h=64"),
+        ("y = x", "dim=768, n_heads=12 → head_dim=64"),
+        ("y = x", "eps=1e-12 在 fp16 下会下溢"),
+        ("y = x", "再小到 eps=1e-12，就下溢了"),
+        ("y = x", "n_groups=1 下分组不生效"),
+        ("y = x", "dim=64、n_heads=4 也是常见配置"),
+        ("y = x", "ViT-B/32 用 dim=768"),
+        ("y = x", "内核只认 n_groups=1、2、8"),
+        ("y = x", "n_heads=64 doubles the cost"),
+        ("y = f(self.n_heads)", "n_heads 为 8 的倍数"),
+        ("if self.n_heads == 1:\n          y = x", "n_heads=1，不必拆分"),
+        ("f = Norm(eps=1e-6)", "eps=1e-12 太小"),
+        ("f = Norm(eps=1e-6)", "标签平滑的 ε=0.1"),
+        ("f = nn.Linear(4, 4)", "bias=False 可省 512 个参数"),
+        ("f = nn.Linear(4, 4)", "bias=False 训不起来"),
+        ("f = nn.Linear(4, 4)", "后面的卷积无偏置"),
+        ("f = nn.ReLU(inplace=False)", "inplace=True saves memory but breaks hooks"),
+        ("y = x.softmax(dim=-1)", "在 dim=2 上归一化"),
         ("y = x.flatten(2)", "沿 dim=1 看是各个词元"),
         ("y = x.sum(1)", "结果的 dim=512"),
         ("y = x.sum(axis)", "dim=1"),
@@ -239,6 +276,17 @@ def test_a_value_that_is_set_twice_is_unknown(stale):
 
 def test_names_that_define_each_other_are_unknown(stale):
     assert stale("aa = bb + 1\nbb = aa + 1\n# 【算法层】 bb=3\n") == []
+
+
+def test_a_long_chain_is_unknown(stale):
+    assert stale("eps = " + "1+" * 1900 + "1\n# 【工程层】 eps=1e-5 防止除零\n") == []
+
+
+def test_values_come_from_the_nearest_ancestors(stale):
+    chain = "".join(f"class C{n + 1}(C{n}):\n    y = 0\n" for n in range(1500))
+    note = "    y = 0\n    # 【工程层】 self.eps=2\n"
+    source = "class C0:\n    eps = 1\n" + chain.replace("    y = 0\n", note)
+    assert len(stale(source)) == 19
 
 
 def test_a_class_note_is_checked_against_its_methods(stale):
