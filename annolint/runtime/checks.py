@@ -48,8 +48,8 @@ class Check(NamedTuple):
     """Within one call, the checks of a group must agree on the sizes of free names."""
     is_sole: bool = True
     """No other check stands for its part."""
-    is_doubt: bool = False
-    """It can only excuse a mismatch of the others."""
+    is_aside: bool = False
+    """Only whether it always fits is wanted, as of a reading that may excuse a mismatch."""
     is_plain: bool = False
 
     @property

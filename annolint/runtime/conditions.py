@@ -13,20 +13,26 @@ from annolint.runtime.scope import Scope
 def model_of(scope: Scope) -> tuple[str, str] | None:
     """The dtype and device of the outermost running module's first floating-point parameter."""
     model: tuple[str, str] | None = scope.borrow(_model) or scope.tell(_model)
-    return model
+    return model or scope.tell(_model_variable)
+
+
+def _model_variable(call: Call) -> tuple[str, str] | None:
+    """Outside any module, as in `generate(model, …)`."""
+    return _first_parameter(call, "model")
 
 
 def _model(call: Call) -> tuple[str, str] | None:
     model: tuple[str, str] | None = call.borrow(_model) or call.state.get(_model)
     if model is None:
-        index = call.variables.get(call.function.receiver or "self")
-        module = None if index is None else call.cell(index)
-        if is_a(module, "torch.nn", "Module"):
-            model = call.state[_model] = _first_parameter(module)
+        model = call.state[_model] = _first_parameter(call, call.function.receiver or "self")
     return model
 
 
-def _first_parameter(module: Any) -> tuple[str, str] | None:
+def _first_parameter(call: Call, variable: str) -> tuple[str, str] | None:
+    index = call.variables.get(variable)
+    module: Any = None if index is None else call.cell(index)
+    if not is_a(module, "torch.nn", "Module"):
+        return None
     pending, seen = [module], {id(module)}
     with sys.modules["torch"]._C.DisableTorchFunction():
         while pending:

@@ -168,8 +168,9 @@ class Injection:
 
     def _meet_torch(self) -> None:
         torch = sys.modules["torch"]
-        for listener in (self.tracer, *self.plan.recorders):
-            listener.torch_imported(torch)
+        self.tracer.torch_imported(torch)
+        for recorder in self.plan.recorders:
+            recorder.torch_imported(torch)
 
     def _meet_pytest(self) -> None:
         """pytest keeps a bytecode cache of its own for test modules."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ EVIDENCE = "evidence"
 """Journal topic, keyed by path and the check's index in its file."""
 EXECUTIONS = "executions"
 
-Effect = Callable[[Call], None]
+Effect = FreeNames | Numbers
 
 
 class FileChecks(NamedTuple):
@@ -114,7 +114,7 @@ class _Case:
 
     def judge(self, execution: _Execution) -> Iterable[Effect]:
         check, evidence = self.check, self.evidence
-        is_full = check.is_doubt or len(evidence.samples) == MAX_SAMPLES
+        is_full = check.is_aside or len(evidence.samples) == MAX_SAMPLES
         if is_full and evidence.counterexample and not evidence.counterexample.excuse:
             return ()
         found, detail = find_tensors(check.subject, execution.scope)
@@ -157,7 +157,7 @@ class _Case:
             None,
             result.excuse,
         )
-        if is_numeric and not check.is_doubt:
+        if is_numeric and not check.is_aside:
             is_parameter = is_a(result.tensor.slot.value, "torch.nn", "Parameter")
             yield Numbers(check, result.tensor.shape, is_parameter, partial(self._refute, example))
         if is_off_size:
@@ -173,7 +173,7 @@ class _Case:
             sizes = scope.size(first), scope.size(second)
             if sizes[0] and sizes[1] and sizes[0].value != sizes[1].value:
                 evidence.apart.add((first, second))
-        if has_free_names and not check.is_doubt:
+        if has_free_names and not check.is_aside:
             known = {n: v for axis in result.free for n, v in known_sizes(axis, scope).items()}
             yield FreeNames(check, result.free, known, partial(self._refute, example))
 
@@ -184,8 +184,11 @@ class _Case:
         samples = self.evidence.samples
         is_new = len(samples) < MAX_SAMPLES and all(s.facts != sample.facts for s in samples)
         is_needed = is_needed and self.evidence.counterexample is None
-        if (is_new or is_needed) and not self.check.is_doubt:
-            sample = Sample(sample.facts, *execution.surroundings)
+        if (is_new or is_needed) and not self.check.is_aside:
+            sizes, model_dtype = execution.surroundings
+            sides = [side for dim in self.check.dims or () for side in dim.split("=")]
+            own = {n: int(v) for s in sides for n, v in known_sizes(s, execution.scope).items()}
+            sample = Sample(sample.facts, sizes | own, model_dtype)
         if is_new:
             samples.append(sample)
         return sample
@@ -199,7 +202,7 @@ class _Case:
 
     def _write(self) -> None:
         evidence = self.evidence
-        growing = (
+        growing: tuple[Sized, ...] = (
             evidence.matched,
             evidence.proved,
             evidence.apart,

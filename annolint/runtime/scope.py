@@ -116,7 +116,8 @@ class Scope:
         for holder in (self.receiver(), *self._settings()):
             attributes = attribute_names(holder.value)
             names.update(dict.fromkeys(name for name in attributes[:MAX_SETTINGS]))
-        sizes = ((name, self.size(name)) for name in names)
+        constants = [n for n, v in list(self.call.closure.__globals__.items()) if type(v) is int]
+        sizes = ((name, self.size(name)) for name in (*names, *constants[:MAX_SETTINGS]))
         return {name: size.value for name, size in sizes if size and isinstance(size.value, int)}
 
     def _size(self, text: str) -> Size | None:

@@ -55,6 +55,9 @@ class Tracer:
         thread.call = Call(self.functions[function], closure, thread.call)
         return True
 
+    # torch.compile accepts nothing but constants and callables among the builtins.
+    __call__ = enter
+
     def leave(self) -> None:
         thread = self.thread
         call = thread.call

@@ -63,7 +63,10 @@ class FilePlan:
         locator = Locator(self.document, self._tree, note, as_written or claim)
         pairs = _pairs(claim)
         group = None if as_written else self._group(note, locator)
-        common = partial(Check, line=note.line, pairs=pairs, group=group, is_plain=not note.layer)
+        common = partial(
+            Check, line=note.line, pairs=pairs, group=group, is_plain=not note.layer,
+            is_aside=as_written is not None,
+        )  # fmt: skip
         parts = [
             self._part(shape, locator.step(index, position, shape), common)
             for index, step in enumerate(claim.steps)
@@ -81,9 +84,9 @@ class FilePlan:
 
         def add(reading: Reading, is_doubt: bool) -> Indices:
             start = len(self.checks)
+            checks = (make(subject, dims, part=part, is_sole=is_sole) for subject in reading)
             self.checks += (
-                make(subject, dims, part=part, is_sole=is_sole, is_doubt=is_doubt)
-                for subject in reading
+                check._replace(is_aside=True) if is_doubt else check for check in checks
             )
             return tuple(range(start, len(self.checks)))
 

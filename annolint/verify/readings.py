@@ -16,6 +16,7 @@ from annolint.verify import subjects, tree
 from annolint.verify.subjects import Reading, results, variable
 
 MAX_PARAGRAPH = 6
+_WORD = re.compile(r"[A-Za-z]+|[\u4e00-\u9fff]{3}")
 _INPUT_WORD = re.compile(r"输入|入参|(?<![a-z])(?:inputs?|in *:)(?![a-z])", re.IGNORECASE)
 _OUTPUT_WORD = re.compile(
     r"输出|返回|结果|(?<![a-z])(?:out|outputs?|results?|returns?)(?![a-z])", re.IGNORECASE
@@ -120,15 +121,28 @@ class Locator:
             return readings.doubting(Doubt.PART, results(node))
         readings = Readings(results(node, element))
         readings.doubting(Doubt.INNER, subjects.inner_values(node))
-        if self.is_own_line and not self.claim.steps:
+        return self._with_neighbours(readings, node) if self.is_own_line else readings
+
+    def _with_neighbours(self, readings: Readings, node: ast.stmt) -> Readings:
+        """A plain comment on a line of its own is often only loosely tied to one statement."""
+        note, claim, statement = self.note, self.claim, self.statement
+        assert statement is not None
+        computed = tree.value_of(node)
+        if not claim.steps:
             readings.doubting(Doubt.INPUT, subjects.inputs(node))
-        if self.is_own_line:
-            other = self.note.after if self.note.before is self.statement else self.note.before
-            if other and not other.opens:
-                readings.doubting(Doubt.NEIGHBOUR, results(self.nodes.node(other)))
-            if self.claim.steps:
-                later = [self.nodes.node(statement) for statement in self._paragraph()]
-                readings.doubting(Doubt.NEIGHBOUR, [r for s in later for r in results(s)])
+        if computed and len(tree.targets_of(node)) > 1 and (whole := tree.receiver_of(computed)):
+            readings.doubting(Doubt.INPUT, [subjects.value(whole)])
+        other = note.after if note.before is statement else note.before
+        if other and not other.opens:
+            readings.doubting(Doubt.NEIGHBOUR, results(self.nodes.node(other)))
+        # A chain, or the steps that build one variable, may take several statements.
+        for later in self._paragraph():
+            if claim.steps or not set(later.syntax.assigns).isdisjoint(statement.syntax.assigns):
+                readings.doubting(Doubt.NEIGHBOUR, results(self.nodes.node(later)))
+        is_apart = note.line + 1 < statement.first_line or note.line - 1 > statement.last_line
+        in_essay = is_apart and len(_WORD.findall(note.text[: claim.span.start])) > 2
+        only_measures = bool(claim.steps and computed and subjects.measured(computed))
+        readings.is_guess = self.is_plain and (in_essay or only_measures)
         return readings
 
     def _of_function(

@@ -62,8 +62,8 @@ def _assigned(
 ) -> list[Reading]:
     first = targets[0]
     is_unpacked = isinstance(node, ast.Assign) and node.targets[0] is not first
-    if measured := _measured(computed):
-        return [variable(Moment.BEFORE, node, measured)]
+    if name := measured(computed):
+        return [variable(Moment.BEFORE, node, name)]
     if isinstance(first, ast.Subscript) and not is_unpacked:
         whole = tree.reference_to(first.value)
         return [
@@ -82,7 +82,7 @@ def _names(targets: list[ast.expr], element: Element) -> list[str]:
     return names if element and element[1] == len(names) else [n for n in names if n != "_"]
 
 
-def _measured(computed: ast.expr) -> str | None:
+def measured(computed: ast.expr) -> str | None:
     """The `x` of `B, T = x.shape`."""
     if isinstance(computed, ast.Call) and not (computed.args or computed.keywords):
         computed = computed.func

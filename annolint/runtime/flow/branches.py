@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,12 +12,74 @@ from typing import NamedTuple
 from annolint.runtime.calls import Call
 from annolint.runtime.flow.frames import Frame, variable
 from annolint.runtime.flow.indexing import ONE
-from annolint.runtime.flow.shadows import Array, Precision, Shadow, Source
+from annolint.runtime.flow.shadows import Array, Precision, Shadow, Source, is_sequence
 from annolint.runtime.flow.syntax import mentions_cache, targets
-from annolint.runtime.flow.terms import InputAxis, Origin, Term, symbol
+from annolint.runtime.flow.terms import InputAxis, Origin, Term, of_atom, product, symbol
 from annolint.runtime.instrument import own_nodes
 
+_SIZE_TESTS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_REPEATING = re.compile("repeat|expand|tile")
 _JOINS = ("cat", "concat", "concatenate")
+
+
+class Shortcut(NamedTuple):
+    """A test of sizes, as in `if n_rep == 1: return x`: what came of it holds at these sizes only."""
+
+    comparisons: list[ast.Compare]
+    repeats: bool
+    """Whether the code that it may skip repeats a tensor."""
+
+    def blur(self, frame: Frame, shadow: Shadow, label: int) -> Shadow:
+        """Forgets the axes that the tested sizes have a part in."""
+        tested = [term for node in self.comparisons if (term := frame.coincidences.get(node))]
+        if not tested or not isinstance(shadow, Array):
+            return (
+                [self.blur(frame, e, label) for e in shadow]
+                if tested and is_sequence(shadow)
+                else shadow
+            )
+        leaves = {atom for term in tested for atom in term.leaves}
+        if not all(term.is_settled for term in tested):
+            leaves = {atom for atom in leaves if not of_atom(atom).is_settled}
+        axes = shadow.axes
+        doubted = [place for place, axis in enumerate(axes) if not leaves.isdisjoint(axis.leaves)]
+        if self.repeats and all(term.is_settled and term.size == 1 for term in tested):
+            inner = [place for place, axis in enumerate(axes[:-1]) if axis.is_settled]
+            doubted = [place for place in doubted if place in inner] or inner or doubted
+        blurred = (
+            symbol(Origin.UNKNOWN, (label, place), axis.size) if place in doubted else axis
+            for place, axis in enumerate(axes)
+        )
+        return replace(shadow, axes=tuple(blurred))
+
+
+def notice(frame: Frame, node: ast.Compare, left: Shadow, right: Shadow) -> None:
+    """Sizes that are equal, and a length held against a limit, may compare otherwise next time."""
+    if isinstance(left, Term) and isinstance(right, Term):
+        frame.coincidences.pop(node, None)
+        sizes = [term for term in (left, right) if not term.is_number]
+        is_limit = len({term.is_settled for term in sizes}) == 2
+        is_order = not isinstance(node.ops[0], ast.Eq | ast.NotEq)
+        if sizes and left != right and (left.size == right.size or (is_limit and is_order)):
+            frame.coincidences[node] = product(sizes)
+
+
+def read_shortcut(tests: Iterable[ast.expr], skipped: Sequence[ast.AST]) -> Shortcut:
+    comparisons = [
+        node
+        for test in tests
+        for node in own_nodes([test])
+        if isinstance(node, ast.Compare) and isinstance(node.ops[0], _SIZE_TESTS)
+    ]
+    words = (getattr(n, "attr", "") or getattr(n, "id", "") for n in own_nodes(skipped))
+    return Shortcut(comparisons, bool(comparisons) and any(map(_REPEATING.match, words)))
+
+
+def read_exits(body: list[ast.stmt]) -> Shortcut:
+    """The tests that decide which of a function's returns it takes."""
+    branches = (node for node in own_nodes(body) if isinstance(node, ast.If))
+    exits = (n.test for n in branches if any(isinstance(s, ast.Return) for s in n.body))
+    return read_shortcut(exits, body)
 
 
 class Branch(NamedTuple):
@@ -28,9 +91,18 @@ class Branch(NamedTuple):
     """Assigned only under some dtypes."""
     defaulted: set[str]
     """Filled in if they are None."""
+    optional: set[str]
+    """Assigned in one arm only of a test of sizes."""
+    shortcut: Shortcut
+
+    @property
+    def matters(self) -> bool:
+        return bool(self.lengthened or self.recast or self.defaulted or self.optional)
 
     def allow_for(self, frame: Frame, call: Call, label: int) -> None:
         arrays = {name: a for name, a in frame.variables.items() if isinstance(a, Array)}
+        for name in self.optional & arrays.keys():
+            arrays[name] = self.shortcut.blur(frame, arrays[name], label)
         for name, axis in self.lengthened:
             if name in arrays:
                 arrays[name] = grown(arrays[name], axis, label)
@@ -60,13 +132,17 @@ def read_branch(node: ast.If) -> Branch:
     ]
     recast = _stored(arms) if "dtype" in ast.unparse(node.test) else set()
     defaulted = (_stored(node.body) - _stored(node.orelse)) & _compared(node.test, ast.Is)
-    return Branch(lengthened, recast, defaulted)
+    shortcut = read_shortcut([node.test], arms)
+    optional = _stored(node.body) ^ _stored(node.orelse) if shortcut.comparisons else set()
+    return Branch(lengthened, recast, defaulted, optional, shortcut)
 
 
 @lru_cache(maxsize=4096)
-def lengthened_by(node: ast.IfExp) -> list[int | None]:
-    arms = (node.body, node.orelse) if _hangs_on_state(node.test) else ()
-    return [axis for arm in arms for axis in _lengthened_axes(arm, None)]
+def read_choice(node: ast.IfExp) -> tuple[list[int | None], Shortcut]:
+    """The axes that one arm lengthens, and the test."""
+    arms = [node.body, node.orelse]
+    axes = [axis for arm in arms for axis in _lengthened_axes(arm, None)]
+    return axes * _hangs_on_state(node.test), read_shortcut([node.test], arms)
 
 
 def grown(shadow: Shadow, axis: int | None, label: int) -> Shadow:

@@ -68,6 +68,8 @@ class Frame:
         self.caller: Frame | None = call.parent.state.get(Frame) if call.parent else None
         self.variables: dict[str, Shadow] = {}
         self.operands: dict[ast.AST, Shadow] = {}
+        self.coincidences: dict[ast.Compare, Term] = {}
+        """The comparisons that found a size at a special value, each with that size."""
         self.calling: ast.Call | None = None
         """The call whose arguments are all evaluated."""
         self.returned: Return | None = None
@@ -117,11 +119,17 @@ class Frame:
         return found
 
     def arguments(self, node: ast.Call) -> tuple[list[Shadow], dict[str, Shadow]]:
-        return self.elements(node.args), {
-            k.arg: self.operand(k.value) for k in node.keywords if k.arg
-        }
+        keywords = {given.arg: self.operand(given.value) for given in node.keywords if given.arg}
+        return self.elements(node.args), keywords
 
     def read(self, call: Call, name: str, value: object) -> Shadow:
+        """A tensor takes this shadow along, should it now be put in a container."""
+        shadow = self.shadow(call, name, value)
+        if isinstance(shadow, Array):
+            self.memory.tag(value, shadow)
+        return shadow
+
+    def shadow(self, call: Call, name: str, value: object) -> Shadow:
         if name not in call.variables and (type(value) is int or name not in self.variables):
             # A comprehension's variable is neither local nor global.
             is_passing = self.is_building and name not in call.closure.__globals__

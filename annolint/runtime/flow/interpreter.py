@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from annolint.runtime.calls import Call
-from annolint.runtime.flow.branches import grown, lengthened_by
+from annolint.runtime.flow.branches import grown, notice, read_choice
 from annolint.runtime.flow.frames import Frame, Method, variable
 from annolint.runtime.flow.indexing import Equate, index
 from annolint.runtime.flow.invocations import Invocation
@@ -41,6 +41,7 @@ _ARITHMETIC: dict[type, Callable[[Term, Term], Term | None]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.FloorDiv: operator.floordiv,
+    ast.Mod: lambda dividend, divisor: dividend - dividend // divisor * divisor,
     ast.Pow: lambda base, power: product([base] * min(power.size, 4)) if power.is_number else None,
 }
 
@@ -137,8 +138,11 @@ def _alternative(frame: Frame, node: ast.BoolOp | ast.IfExp, value: object) -> S
     shadow = reached[-1] if reached else None
     if type(value) is int and not (isinstance(shadow, Term) and shadow.size == value):
         return symbol(Origin.SETTING, frame.label(node), value)
-    for axis in lengthened_by(node) if isinstance(node, ast.IfExp) else ():
-        shadow = grown(shadow, axis, frame.label(node))
+    if isinstance(node, ast.IfExp):
+        axes, shortcut = read_choice(node)
+        shadow = shortcut.blur(frame, shadow, frame.label(node))
+        for axis in axes:
+            shadow = grown(shadow, axis, frame.label(node))
     return shadow
 
 
@@ -149,6 +153,7 @@ def _unary(frame: Frame, node: ast.UnaryOp, value: object) -> Shadow:
 
 def _compare(frame: Frame, node: ast.Compare, value: object) -> Shadow:
     compared = frame.elements([node.left, *node.comparators])
+    notice(frame, node, *compared[:2])
     return Invocation(frame, compared, {}, value).operation("eq")
 
 

@@ -57,7 +57,7 @@ def own_names(call: Call, memory: Memory) -> Names:
     for name in dict.fromkeys([*(frame.variables if frame else ()), *call.variables]):
         value = variable(call, name)
         if frame and name != "_":
-            names.add(name, frame.read(call, name, value))
+            names.add(name, frame.shadow(call, name, value))
         if is_module(value) or name in (*SETTINGS_NAMES, call.function.receiver):
             holders[name] = value
     for name, holder in list(holders.items()):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from annolint.runtime import conditions
 from annolint.runtime.calls import Call
 from annolint.runtime.flow import syntax
-from annolint.runtime.flow.branches import Branch, read_branch
+from annolint.runtime.flow.branches import Branch, Shortcut, read_branch, read_exits
 from annolint.runtime.flow.frames import variable
 from annolint.runtime.flow.interpreter import Interpreter, Probes, assign, updated
 from annolint.runtime.flow.names import Visible, look_up, own_names
@@ -23,12 +23,15 @@ from annolint.runtime.tape import Tape
 SAMPLES = "samples"
 """Journal topic, keyed by `Site` and a serial number."""
 EQUALITIES = "equalities"
-"""Journal topic: an axis of an input, and the term that an operation held it to."""
+"""Journal topic: an atom, and the term that an operation held it to."""
 
 ALWAYS_KEPT = 6
 MAX_FORMS = 24
 MAX_SEEN = 512
 MAX_EQUALITIES = 512
+
+Simple = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr
+_GIVEN = {Origin.SETTING, Origin.FIXED, Origin.INPUT}
 
 
 class Site(NamedTuple):
@@ -107,25 +110,23 @@ class FlowRecorder(Recorder):
             yield from _File(self, self.interpreter, path, legend).block(ast.parse(source).body)
 
     def _equate(self, first: Term, second: Term) -> None:
-        """Solves for an input's axis: of two, the one that its term does not stand for alone."""
+        """Solves for an axis whose trace was lost, or else for an input's."""
         if first == second or first.size != second.size or len(self.equated) == MAX_EQUALITIES:
             return
         for term, other in sorted(((first, second), (second, first)), key=_givers_first):
-            inputs = [atom for atom in term.atoms if atom.origin is Origin.INPUT]
-            if len(inputs) != 1 or not other.origins <= {
-                Origin.SETTING,
-                Origin.FIXED,
-                Origin.INPUT,
-            }:
-                continue
-            meaning = other - term + of_atom(inputs[0])
+            is_lost = term.lone_atom and term.origins == {Origin.UNKNOWN}
+            unknowns = [atom for atom in term.atoms if is_lost or atom.origin is Origin.INPUT]
+            known = _GIVEN | ({Origin.GROWN, Origin.DATA} if is_lost else set())
             if (
-                inputs[0] not in meaning.leaves | self.equated
-                and Origin.UNKNOWN not in term.origins
+                len(unknowns) == 1
+                and other.origins <= known
+                and (is_lost or term.origins <= _GIVEN | {Origin.GROWN})
             ):
-                self.equated.add(inputs[0])
-                self.journal.write(EQUALITIES, inputs[0], meaning)
-            return
+                meaning = other - term + of_atom(unknowns[0])
+                if unknowns[0] not in meaning.leaves and unknowns[0] not in self.equated:
+                    self.equated.add(unknowns[0])
+                    self.journal.write(EQUALITIES, unknowns[0], meaning)
+                return
 
 
 def _givers_first(pair: tuple[Term, Term]) -> tuple[object, ...]:
@@ -141,6 +142,7 @@ class _File:
         self.visible = Visible(interpreter.memory)
 
     def block(self, body: list[ast.stmt]) -> Probes:
+        exits = read_exits(body)
         for node in own_nodes(body):
             if isinstance(node, Definition):
                 yield Point.at(Moment.BODY, node), partial(self._enter, node)
@@ -149,18 +151,22 @@ class _File:
                 yield from self.block(
                     [n for n in node.body if isinstance(n, Definition | ast.ClassDef)]
                 )
-            elif isinstance(node, ast.If) and any(branch := read_branch(node)):
-                yield Point.at(Moment.AFTER, node), partial(self._branched, node, branch)
+            elif isinstance(node, ast.If):
+                yield from self._branch(node)
             elif isinstance(node, ast.For):
                 yield Point.at(Moment.BODY, node), partial(self._iterate, node)
-            elif isinstance(
-                node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr
-            ):
-                yield from self._statement(node)
+            elif isinstance(node, Simple):
+                yield from self._statement(node, exits)
 
-    def _statement(
-        self, node: ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr
-    ) -> Probes:
+    def _branch(self, node: ast.If) -> Probes:
+        branch = read_branch(node)
+        for comparison in branch.shortcut.comparisons:
+            yield from self.interpreter.probes(comparison)
+            yield Point.at(Moment.VALUE, comparison), partial(self._discard, comparison)
+        if branch.matters:
+            yield Point.at(Moment.AFTER, node), partial(self._branched, node, branch)
+
+    def _statement(self, node: Simple, exits: Shortcut) -> Probes:
         value = node.value
         if value is None or (isinstance(node, ast.Expr) and not isinstance(value, ast.Call)):
             return
@@ -169,7 +175,7 @@ class _File:
         if not isinstance(value, ast.Constant):
             yield from self.interpreter.probes(value)
         if isinstance(node, ast.Return):
-            yield Point.at(Moment.VALUE, value), partial(self._return, node, value)
+            yield Point.at(Moment.VALUE, value), partial(self._return, node, value, exits)
         elif isinstance(node, ast.Expr):
             yield Point.at(Moment.VALUE, value), partial(self._discard, value)
         else:
@@ -218,10 +224,12 @@ class _File:
             scope.find(owner).value, member, scope.find(name).value
         )
 
-    def _return(self, node: ast.Return, value: ast.expr, call: Call, _: object) -> None:
+    def _return(
+        self, node: ast.Return, value: ast.expr, exits: Shortcut, call: Call, _: object
+    ) -> None:
         frame = self.interpreter.frame(call)
         shadow = frame.operand(value)
-        frame.give_back(shadow)
+        frame.give_back(exits.blur(frame, shadow, frame.label(node)))
         if syntax.reference(value) is None:
             self._sample(
                 Site(self.path, node.lineno, node.col_offset, 0, None), shadow, call, False

@@ -133,7 +133,9 @@ class ByIdentity(Generic[Entry]):
         return None if found is None else found[1]
 
     def put(self, owner: object, entry: Entry) -> Entry:
-        if type(owner).__weakrefoffset__:
+        if found := self._entries.get(id(owner)):
+            self._entries[id(owner)] = found[0], entry
+        elif type(owner).__weakrefoffset__:
             forget = partial(self._entries.pop, id(owner))
             self._entries[id(owner)] = weakref.ref(owner, forget), entry
         return entry
@@ -208,7 +210,8 @@ class Memory:
             is_parameter = is_a(value, "torch.nn", "Parameter")
             precision = Precision(facts.dtype, Source.MODEL if is_parameter else label)
         fitted = Array(axes, precision, id(value))
-        if (entry := self._tensors.get(value)) is None or entry[1] != self.epoch:
+        # In a float32 run `x.float()` is `x` itself, which must not pass for float32 ever after.
+        if precision.source is not Source.WRITTEN or self._tensors.get(value) is None:
             self.tag(value, fitted)
         return fitted
 

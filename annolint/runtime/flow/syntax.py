@@ -22,7 +22,7 @@ def operands(node: ast.expr) -> list[ast.expr]:
         return list(_unwrapped(node.elt))
     if not isinstance(node, _FOLLOWED):
         return []
-    parts = [node.body, node.orelse] if isinstance(node, ast.IfExp) else ast.iter_child_nodes(node)
+    parts = ast.iter_child_nodes(node)
     return [operand for part in parts for operand in _unwrapped(part)]
 
 
