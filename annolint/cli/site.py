@@ -9,6 +9,7 @@ from pathlib import Path
 
 from annolint.cli import options as shared
 from annolint.cli.terminal import printable
+from annolint.cli.verify import add_runs
 from annolint.errors import AnnolintError
 
 _RENDERER_NEEDS = ("pygments", "latex2mathml", "markdown_it")
@@ -24,16 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--export", action="store_true", help="write Markdown pages for another site builder"
     )
     parser.add_argument("--port", type=_port, default=8000, help="for --serve (default: 8000)")
-    runs = parser.add_mutually_exclusive_group()
-    runs.add_argument(
-        "--run",
-        action="append",
-        metavar="CMD",
-        help="a command that runs the model; may repeat (default: the `runs` setting)",
-    )
-    runs.add_argument(
-        "--no-run", action="store_const", const=[], dest="run", help="run nothing, whatever is set"
-    )
+    add_runs(parser)
+    parser.add_argument("--no-run", action="store_true", help="run nothing, whatever is set")
     parser.add_argument("--title", help="the site's name (default: the folder's)")
     shared.add_placement(parser)
     shared.add_jobs(parser)
@@ -48,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
 
     # A server has threads, and a process with threads must not fork.
     jobs = 1 if args.serve else args.jobs
-    project = Project(args.paths, args.run, title=args.title, jobs=jobs, placement=args.placement)
+    runs = [] if args.no_run else args.run
+    project = Project(args.paths, runs, title=args.title, jobs=jobs, placement=args.placement)
     out = Path(args.out)
     if not args.serve:
         owned_files(out)  # Refuse before the runs, not after them.

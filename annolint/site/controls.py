@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from annolint.notes.tags import Layer
 from annolint.site.evidence import Run
+from annolint.site.labels import run_labels
 from annolint.site.notes import PLAIN_LABEL, layer_key
 from annolint.site.page import Heading, Place, escape
 
@@ -42,5 +43,8 @@ def layer_filter(counts: Counter[Layer | None]) -> str:
 def run_switch(runs: Sequence[Run]) -> str:
     if not runs:
         return '<span class="al-runs">没有运行记录</span>'
-    options = "".join(f'<option value="{run.key}">{escape(run.label)}</option>' for run in runs)
+    labelled = zip(runs, run_labels([run.command for run in runs]), strict=True)
+    options = "".join(
+        f'<option value="{run.key}">{escape(run.label or name)}</option>' for run, name in labelled
+    )
     return f'<label class="al-runs">实测尺寸<select name="run">{options}</select></label>'

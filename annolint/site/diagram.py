@@ -35,18 +35,28 @@ def _structure(module: Module) -> tuple[object, ...]:
 
 def _folded(children: Sequence[Module]) -> Iterator[tuple[Module, int]]:
     """Numbered siblings of one structure become one box: `layers.3–60`, 58 times."""
-    flat = list(_without_lists(children))
 
-    def key(module: Module) -> object:
+    def kind(module: Module) -> tuple[str, object]:
         stem, _, last = module.name.rpartition(".")
-        return (stem, _structure(module)) if last.isdecimal() else module
+        return (stem, _structure(module)) if last.isdecimal() else ("", module)
 
-    for _, group in groupby(flat, key):
-        members = list(group)
+    boxes: dict[object, list[Module]] = {}
+    for index, (key, alike) in enumerate(groupby(_without_lists(children), kind)):
+        members = list(alike)
+        # In a list of blocks, two kinds may also take turns.
+        boxes.setdefault(key if key[0] and members[0].children else index, []).extend(members)
+    for members in boxes.values():
         shown = next((member for member in members if member.order is not None), members[0])
-        last = members[-1].name.rpartition(".")[2]
-        name = f"{members[0].name}–{last}" if len(members) > 1 else shown.name
-        yield shown._replace(name=name), len(members)
+        yield shown._replace(name=_range_name(members)), len(members)
+
+
+def _range_name(members: list[Module]) -> str:
+    first, *rest = (member.name.rpartition(".")[2] for member in members)
+    if not rest:
+        return members[0].name
+    if int(rest[-1]) - int(first) == len(rest):
+        return f"{members[0].name}–{rest[-1]}"
+    return ",".join([members[0].name, *(rest if len(rest) < 4 else [rest[0], "…", rest[-1]])])
 
 
 def _without_lists(children: Sequence[Module]) -> Iterator[Module]:
@@ -71,6 +81,9 @@ class _Canvas:
         self._opened.add(_structure(module))
         left, inner = x + _PAD, room - 2 * _PAD
         title, shapes = _title(module, repeat), _shapes(module)
+        idle = sum(child.parameters or 0 for child in module.children if child.order is None)
+        if idle and depth == 0:
+            title += f"（其中 {count_text(idle)} 在虚线框里）"
         parts = [_text(title, left, y + 20, "al-name", inner)]
         top = y + 30
         if (width(title) + width(shapes) + 3) * _CHAR > inner:

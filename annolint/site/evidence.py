@@ -2,41 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-VERDICT_LABELS = {
-    "proved": "已证实",
-    "consistent": "相符",
-    "refuted": "已证伪",
-    "not-run": "未运行到",
-    "unverifiable": "无法验证",
-    "unchecked": "未验证",
-}
+from annolint.verify.reporting import VERDICT_NAMES
+
+VERDICT_LABELS = {verdict.value: name.zh for verdict, name in VERDICT_NAMES.items()}
+VERDICT_LABELS["unchecked"] = "未验证"
+
+ClaimKey = tuple[int, int]
+"""The line of a note, and the index of a claim in it."""
 
 
 class Run(NamedTuple):
     key: str
-    """The same on every page and in every build, so that a reader's choice is kept."""
-    label: str
+    """The same on every page, so that a reader's choice is kept."""
+    command: str
+    label: str | None = None
+    """None for one made from the command."""
 
 
 class ClaimEvidence(NamedTuple):
     verdict: str
     """Merged over all runs."""
     reason: str
-    measured: Mapping[str, str]
-    """By the key of each run that saw the tensor."""
+    measured: Mapping[Run, str]
+    """From each run that saw the tensor."""
 
 
 UNCHECKED = ClaimEvidence("unchecked", "", {})
 
 
 class FileEvidence(NamedTuple):
+    data: bytes | None = None
+    """The source that was judged. A later edit must not inherit its verdicts."""
     runs: tuple[Run, ...] = ()
-    """Those that reached the file."""
-    claims: Mapping[tuple[int, int], ClaimEvidence] = {}
-    """By the line of the note and the index of the claim in it."""
+    """Those that measured something in the file."""
+    claims: Mapping[ClaimKey, ClaimEvidence] = {}
 
 
 class Module(NamedTuple):
@@ -52,6 +54,11 @@ class Module(NamedTuple):
     children: tuple[Module, ...] = ()
     order: int | None = None
     """When it was first called, if ever."""
+
+    def walk(self) -> Iterator[Module]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
 
 
 class Evidence(NamedTuple):

@@ -29,6 +29,8 @@ def _words(command: str) -> Iterator[str]:
                 yield part[2:]
         elif _SECRET_FLAG.search(flag) or "://" in part or _LAUNCHER.fullmatch(word):
             continue
+        elif previous == "-m":
+            yield from filter(_PLAIN_WORD.fullmatch, word.split("."))
         elif _PLAIN_WORD.fullmatch(word):
             yield f"{flag} {word}".strip() if word.replace(".", "").isdecimal() else word
 
@@ -39,7 +41,7 @@ def run_labels(commands: Sequence[str]) -> list[str]:
     labels, seen = [], Counter[str]()
     for words in described:
         own = [word for word in words if not all(word in other for other in described)]
-        label = " · ".join(own[-_MAX_WORDS:] or words[:1]) or "运行"
+        label = " · ".join((own or words)[-_MAX_WORDS:]) or "运行"
         seen[label] += 1
         labels.append(label if seen[label] == 1 else f"{label}（{seen[label]}）")
     return labels

@@ -87,7 +87,7 @@ class Library:
         for run, root in self._evidence.models:
             for module in outermost(root):
                 found.setdefault(run, {}).setdefault(module.class_name, module)
-        return {run: list(modules.values()) for run, modules in found.items()}
+        return {run: _unheld(list(modules.values())) for run, modules in found.items()}
 
     def sketched_models(self, group: Group) -> list[Module]:
         """With no run: the model classes that no other one holds, as `__init__` builds them."""
@@ -97,8 +97,7 @@ class Library:
             for name in file.namespace.members
             if f"{name}.forward" in file.namespace.anchors
         ]
-        held = {(child.path, child.class_name) for model in models for child in model.children}
-        return [m for m in models if m.children and (m.path, m.class_name) not in held]
+        return _unheld([model for model in models if model.children])
 
     def _sketch(self, name: str, target: Target, depth: int) -> Module:
         if target.place not in self._sketches and depth < _MAX_SKETCH_DEPTH:
@@ -115,6 +114,16 @@ class Library:
                     yield self._sketch(attribute, target, depth + 1)
                 elif "nn" in name.split(".") and not name.endswith(("List", "Dict", "Parameter")):
                     yield Module(attribute, name.rpartition(".")[2])
+
+
+def _unheld(models: list[Module]) -> list[Module]:
+    held = {
+        (part.path, part.class_name)
+        for model in models
+        for part in model.walk()
+        if part.class_name != model.class_name
+    }
+    return [model for model in models if (model.path, model.class_name) not in held]
 
 
 def _key(namespace: Namespace, name: str) -> str:

@@ -125,7 +125,7 @@ class NoteWriter:
             target = f" {escape(claim.target)}" if claim.target and len(note.claims) > 1 else ""
             sizes = "".join(
                 f'<samp data-run="{run.key}"{" hidden" * bool(order)}>'
-                f"{escape(found.measured.get(run.key, '此运行未测到'))}</samp>"
+                f"{escape(found.measured.get(run, '此运行未测到'))}</samp>"
                 for order, run in enumerate(self._evidence.runs if found.measured else ())
             )
             reason = f"<em>{escape(found.reason)}</em>" if found.reason else ""

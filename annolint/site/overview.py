@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 from annolint.density import Tally
@@ -25,7 +25,7 @@ OWN_ANCHORS = ("top", _DIAGRAM.anchor, _PATHS.anchor, _FIGURES.anchor)
 _MAX_DIAGRAMS = 3
 
 _MEASURED = (
-    "同一个框里的模块按首次执行的先后排列，标有参数量和输出形状，虚线框在这次运行中没有被调用。"
+    "同一个框里的模块按首次执行的先后排列，标有参数量和输出形状，虚线框在这次运行中没有被调用（也可能只用到了它的权重）。"
     "结构相同的模块只展开一次。点击可跳到源码。"
 )
 _SKETCHED = "没有运行记录，这张图是从各个类的 <code>__init__</code> 读出来的，不含形状和参数量。点击可跳到源码。"
@@ -69,17 +69,13 @@ def _for_run(run: Run, order: int, html: str) -> str:
     return f'<div data-run="{run.key}"{" hidden" * bool(order)}>{html}</div>'
 
 
-def _size(module: Module) -> int:
-    return 1 + sum(map(_size, module.children))
-
-
 def _diagrams(group: Group, models: dict[Run, list[Module]], library: Library) -> str:
     def href(module: Module) -> str | None:
         file = library.defining(module)
         return file and _place(file, module.class_name).href(group.folder)
 
     def figures(roots: list[Module]) -> str:
-        largest = sorted(roots, key=_size, reverse=True)[:_MAX_DIAGRAMS]
+        largest = sorted(roots, key=lambda root: -len(list(root.walk())))[:_MAX_DIAGRAMS]
         return "".join(
             f'<figure class="al-diagram" data-search-exclude>{draw(root, href)}</figure>'
             for root in largest
@@ -97,14 +93,8 @@ def _place(file: Rendered, name: str) -> Place:
     return Place(file.file.folder, file.namespace.anchors.get(name, ""))
 
 
-def _walk(module: Module) -> Iterator[Module]:
-    yield module
-    for child in module.children:
-        yield from _walk(child)
-
-
 def _execution_order(roots: list[Module], origin: str, library: Library) -> str:
-    called = [module for root in roots for module in _walk(root) if module.order is not None]
+    called = [module for root in roots for module in root.walk() if module.order is not None]
     stops = (
         f"<li>{link(_place(file, module.class_name), origin, escape(module.class_name))} "
         f"<span>{escape(file.summaries[module.class_name])}</span></li>"

@@ -29,6 +29,7 @@ class PluginConfig(Config):
     paths = options.ListOfItems(options.Type(str), default=["."])
     exclude = options.ListOfItems(options.Type(str), default=[])
     runs = options.Optional(options.ListOfItems(options.Type(str)))
+    labels = options.DictOfItems(options.Type(str), default={})
     folder = options.Type(str, default="code")
     title = options.Type(str, default="源码")
 
@@ -46,7 +47,8 @@ class AnnolintPlugin(BasePlugin[PluginConfig]):
         paths = [os.path.join(base, path) for path in self.config.paths]
         # A server has threads, and a process with threads must not fork.
         jobs = 1 if self._is_serving else None
-        return Project(paths, self.config.runs, tuple(self.config.exclude), self.config.title, jobs)
+        own = self.config
+        return Project(paths, own.runs, tuple(own.exclude), own.title, jobs, labels=own.labels)
 
     def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
         if (project := self.describe_project(config)) != self.project or self.project is None:

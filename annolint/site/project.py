@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -23,6 +23,8 @@ class Project:
     title: str | None = None
     jobs: int | None = None
     placement: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """The names of runs, by a part of their command."""
     inputs: dict[Path, int] = field(default_factory=dict, compare=False)
     """The files of the last rendering, with their modification times."""
     _site: Site | None = field(default=None, compare=False)
@@ -42,7 +44,7 @@ class Project:
         }
         if self._site is None or inputs != self.inputs:
             self._site, self.inputs = None, inputs
-            evidence = gather_evidence(files, finder, self.runs)
+            evidence = gather_evidence(files, finder, self.runs, self.labels)
             self._site = render_site(files, finder, evidence, self.title, self.jobs)
         return self._site
 

@@ -110,7 +110,8 @@ def _render_files(
         folder = slugs.take(file.stem, parent and f"{parent}/")
         found = evidence.files.get(os.path.realpath(path), FileEvidence())
         try:
-            tasks.append(SourceFile(path, read_source(path), settings, file.name, folder, found))
+            data = found.data or read_source(path)
+            tasks.append(SourceFile(path, data, settings, file.name, folder, found))
         except UnreadableSource as error:
             results[path] = error
     done = map_files(render_source, tasks, [len(task.data) for task in tasks], jobs)

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from annolint.settings import Settings
-from annolint.site.diagram import count_text
-from annolint.site.evidence import FileEvidence
+from annolint.site.diagram import count_text, draw
+from annolint.site.evidence import FileEvidence, Module
 from annolint.site.links import Linker
 from annolint.site.page import Page, Slugs
 from annolint.site.source_page import SourceFile, render_source
@@ -204,6 +204,23 @@ def test_names_that_would_collide_get_their_own_pages(render):
 def test_slugs_never_repeat():
     slugs = Slugs()
     assert [slugs.take(name) for name in ("a", "a-2", "A", "?")] == ["a", "a-2", "A-3", "_"]
+
+
+def test_alike_blocks_fold_into_one_box_but_a_sequence_keeps_its_order(parse):
+    blocks = [
+        Module(str(i), "Block", children=(Module("mix", "Far" if i % 2 else "Near"),))
+        for i in range(10)
+    ]
+    steps = [Module(str(i), kind) for i, kind in enumerate(["Linear", "ReLU", "Linear"])]
+    parts = (
+        Module("layers", "ModuleList", children=tuple(blocks)),
+        Module("head", "Sequential", children=tuple(steps)),
+    )
+    diagram = parse(draw(Module("", "Net", children=parts), lambda module: None))
+    assert [name.text for name in diagram.find("al-name")] == [
+        "Net", "layers.0,2,…,8 ×5: Block", "mix", "layers.1,3,…,9 ×5: Block", "mix",
+        "head: Sequential", "0", "1", "2",
+    ]  # fmt: skip
 
 
 def test_parameter_counts_are_rounded():
