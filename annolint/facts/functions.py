@@ -85,7 +85,9 @@ class Functions:
         self._unannotated: dict[Scope, set[str]] = {}
 
     def stale(self, note: Note) -> Iterator[Stale]:
-        if note.layer not in (Layer.STRUCTURE, Layer.ALGORITHM) or not _IN_NOTE.search(note.text):
+        if note.layer not in (Layer.STRUCTURE, Layer.ALGORITHM):
+            return
+        if not _IN_CODE.search(note.text.lower().replace("_", "")):
             return
         found = islice(_IN_NOTE.finditer(note.text), _MAX_MENTIONS)
         every = (

@@ -54,21 +54,16 @@ class Quotes:
 
     def _quotes(self, note: Note) -> list[_Quote]:
         worked = work_out(note.text)
-        written = [
-            pair
-            for pair in worked.pairs
-            if _is_quote(*pair, note) and pair not in worked.mismatches
-        ]
-        pairs = [*written, *worded_values(note.text)]
-        if not pairs:
+        written = [pair for pair in worked.pairs if _is_quote(*pair, note)]
+        if worked.mismatches:
+            written = [pair for pair in written if pair not in worked.mismatches]
+        worded = list(worded_values(note.text))
+        if not (written or worded):
             return []
-        code = self.subjects.code(note)
-        places = {term: equation.span for equation in worked.equations for term in equation.terms}
-        return [
-            _Quote(note, code, pair, pairs, places.get(pair[0]))
-            for pair in pairs
-            if code or pair in written
-        ]
+        code, pairs = self.subjects.code(note), written + worded
+        places = {term.span: one.span for one in worked.equations for term in one.terms}
+        quotes = [_Quote(note, code, pair, pairs, places[pair[0].span]) for pair in written]
+        return quotes + [_Quote(note, code, pair, pairs, None) for pair in worded if code]
 
     def _judge(self, quote: _Quote, neighbours: list[_Quote]) -> Stale | None:
         preset = self._named_preset(quote)

@@ -7,7 +7,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from annolint.notes.equations import Term, find_equations
@@ -53,6 +53,11 @@ class Worked:
         self._formulas: dict[str, list[tuple[str, Expression]]] = defaultdict(list)
         for equation in self.equations:
             self._learn(equation.terms[0], equation.terms[1:])
+        every = (pair for one in self.equations for pair in itertools.pairwise(one.terms))
+        self.pairs = [pair for pair in itertools.islice(every, _MAX_PAIRS) if self._is_whole(*pair)]
+        """Each term with the next one of its equation."""
+        self.mismatches = {pair: wrong for pair in self.pairs if (wrong := self.mismatch(*pair))}
+        """The pairs that disagree on the note's own values."""
 
     def _learn(self, first: Term, rest: tuple[Term, ...]) -> None:
         stem, index = _split_index(first.text)
@@ -66,17 +71,6 @@ class Worked:
             elif term.number is not None:
                 self.values[first.text].append(term.number)
                 break
-
-    @cached_property
-    def mismatches(self) -> dict[tuple[Term, Term], Mismatch]:
-        """The pairs that disagree on the note's own values."""
-        return {pair: wrong for pair in self.pairs if (wrong := self.mismatch(*pair))}
-
-    @cached_property
-    def pairs(self) -> list[tuple[Term, Term]]:
-        """Each term with the next one of its equation."""
-        pairs = (pair for one in self.equations for pair in itertools.pairwise(one.terms))
-        return [pair for pair in itertools.islice(pairs, _MAX_PAIRS) if self._is_whole(*pair)]
 
     def _is_whole(self, source: Term, stated: Term) -> bool:
         """Words can carry a sum on: `头数减 2+1=7`, `10/3=3 余 1`, `π/2=90 度`."""
@@ -187,9 +181,12 @@ class Worked:
         return not stated.is_approximate and (is_close or is_lost)
 
 
+_NO_EQUATIONS = Worked("")
+
+
 @lru_cache(maxsize=4096)
 def work_out(text: str) -> Worked:
-    return Worked(text)
+    return Worked(text) if find_equations(text) else _NO_EQUATIONS
 
 
 def _are_extents(source: Term, stated: Term) -> bool:

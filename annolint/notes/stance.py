@@ -26,15 +26,14 @@ _DENYING = re.compile(
 _DENIED_AFTER = re.compile(
     r"[ `)）]*(?:时(?!间)|的话|的?情[况形]|为例|则|会|相比|不同|那样|一样|的区别|(?:would|will|is not)\b)"
 )
-_OPTION_BEFORE = re.compile(
-    r"(?:[到至从]|支持|或者?|\b(?:from|or|supports?|needs?))[ `]*$", re.ASCII
-)
-_OPTION_AFTER = re.compile(
+# Only a value that differs from the code needs these, so they are compiled on first use.
+_OPTION_BEFORE = r"(?a)(?:[到至从]|支持|或者?|\b(?:from|or|supports?|needs?))[ `]*$"
+_OPTION_AFTER = (
     r"[、/~～或] ?[0-9]|or\b|下(?![采标三一限界])|[太更也]|[可能](?!以?(?:防|避免|保证|确保)|学习|训练)"
     r"|的?(?:版本|变体|配置|设置|写法)|[^，。；,;]{0,24}(?:(?<!不)会|容易|导致|常见|\bbut\b)"
 )
 # Verdicts on an option are countless, so we list what is said of the value that the code has.
-_DESCRIBES = re.compile(
+_DESCRIBES = (
     r"$|\W|[个维层组倍头步条块次种份位上处]|的[^，。；,;]{0,6}(?:$|[，。；,;（])|[是为]?(?:默认|为了)|[可能]?以?(?:防|避免|保证|确保)"
     r"|[以用使让即做沿按对与和加把将]|便于|方便|表示|代表|保[留持]|抑制|缓解|减少|节?省|随机|控制|决定|稳定|归一化|求|来自"
     r"|(?:to|so|as|for|by|in|here|because|since|and|heads|layers|is the|means|prevents?|avoids?"
@@ -69,9 +68,9 @@ class Setting(NamedTuple):
     def is_weighed(self) -> bool:
         """Whether a value is judged as an option: `eps=1e-12 太小`, `bias=False 可省参数`."""
         predicate = self.predicate
-        if _OPTION_BEFORE.search(self.clause) or _OPTION_AFTER.match(predicate):
+        if re.search(_OPTION_BEFORE, self.clause) or re.match(_OPTION_AFTER, predicate):
             return True
-        return not (self.clause.strip(" `") or _DESCRIBES.match(predicate))
+        return not (self.clause.strip(" `") or re.match(_DESCRIBES, predicate))
 
     @property
     def is_asserted(self) -> bool:

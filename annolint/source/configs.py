@@ -66,6 +66,7 @@ class Configs:
             preset.name.lower(): preset
             for module in dict.fromkeys(filter(None, modules))
             for scope in module.walk()
+            if scope.name not in ("forward", "__init__")
             for statement in scope.statements
             if type(getattr(statement.syntax.node, "value", None)) in (cst.Dict, cst.Call)
             for preset in self._presets(statement)
@@ -126,7 +127,9 @@ def _parsed(data: bytes, path: str) -> Document:
 def _is_config(scope: Scope) -> bool:
     if scope.kind != "class" or scope.header is None:
         return False
-    return "dataclass" in scope.header.syntax.words or CONFIG_NAME.search(scope.name) is not None
+    is_decorated = scope.header.first_line < scope.header.line
+    is_dataclass = is_decorated and "dataclass" in scope.header.syntax.words
+    return is_dataclass or CONFIG_NAME.search(scope.name) is not None
 
 
 def _entries(table: cst.Dict) -> dict[str, cst.BaseExpression]:
