@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from benchmarks.corpus import model_files, write_corpus
+from benchmarks.corpus import model_files, typical_file, write_corpus
 
 Command = Sequence[str | Path]
 
@@ -65,7 +65,7 @@ def main() -> None:
     args = parser.parse_args()
     sources = model_files()
     sample = sources[args.offset :: 25]
-    single = min(sample, key=lambda path: abs(path.read_bytes().count(b"\n") - 600))
+    single = typical_file(sample)
     with tempfile.TemporaryDirectory() as scratch:
         many = write_corpus(Path(scratch, "many"), sample)
         one = write_corpus(Path(scratch, "one"), [single])

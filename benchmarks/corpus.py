@@ -25,6 +25,11 @@ def model_files() -> list[Path]:
     return sorted(Path(spec.origin).parent.glob("models/*/modeling_*.py"))
 
 
+def typical_file(sources: list[Path]) -> Path:
+    """The one nearest to 700 lines once it has its notes."""
+    return min(sources, key=lambda path: abs(path.read_bytes().count(b"\n") - 600))
+
+
 def _note(statement: Statement, chance: random.Random) -> str:
     name = min(statement.syntax.assigns, default=None) if statement.kind == "assign" else None
     line, draw = statement.line, chance.random()
