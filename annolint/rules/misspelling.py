@@ -19,10 +19,7 @@ _MESSAGE = Text(
 _HELP = Text(
     "Correct it, or add it to the `known-words` setting.", "请改正，或把它加入 `known-words` 设置。"
 )
-_MISSING = (
-    "the rule `misspelling` (AL303) needs codespell; "
-    'install it with `pip install "annolint[codespell]"`'
-)
+_MISSING = "the rule `misspelling` (AL303) needs codespell; install it with `pip install codespell`"
 # codespell's own defaults, "clear" and "rare".
 _DICTIONARIES = ("dictionary.txt", "dictionary_rare.txt")
 _WORD = r"[a-z]+(?:'[a-z]+)*"
@@ -92,7 +89,7 @@ RULE = Rule(
     identifiers, `snake_case` and `camelCase` names, short acronyms, words of two letters, URLs,
     folders in a path, text in backticks, and the words in the `known-words` setting.
 
-    It needs `pip install "annolint[codespell]"`, and `extend-select = ["misspelling"]`.
+    It needs codespell (the `codespell` extra), and `extend-select = ["misspelling"]`.
     """,
     bad="""
     batch = queue.get()  # 这里recieve数据

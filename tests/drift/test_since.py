@@ -166,7 +166,8 @@ def test_fixing_does_not_clear_a_stale_note(write, commit, found):
     commit()
     write("a.py", NEW.replace("# 【", "#【"))
     assert found("--since", "HEAD", "--fix") == [("AL404", "a.py", 3)]
-    assert found("--since", "HEAD", "--move-notes", "above") == [("AL404", "a.py", 2)]
+    # The note goes up a line, and the file gains a first line that declares its placement.
+    assert found("--since", "HEAD", "--move-notes", "above") == [("AL404", "a.py", 3)]
 
 
 def test_a_suppression_is_never_unused(write, commit, found):

@@ -125,5 +125,5 @@ def test_known_words():
 def test_misspelling_is_opt_in_and_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "codespell_lib", None)
     assert check_source(f"x = 1  # {TYPO}\n") == []
-    with pytest.raises(AnnolintError, match=r"annolint\[codespell\]"):
+    with pytest.raises(AnnolintError, match="pip install codespell"):
         analyze("x = 1\n", "AL303")

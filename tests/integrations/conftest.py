@@ -11,8 +11,8 @@ from tests.integrations.lsp_client import Client
 def connect(write):
     clients = []
 
-    def connect(*encodings):
-        clients.append(Client(encodings))
+    def connect(encoding="utf-16"):
+        clients.append(Client([encoding]))
         return clients[-1]
 
     yield connect

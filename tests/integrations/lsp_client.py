@@ -8,7 +8,7 @@ from pathlib import Path
 class Client:
     """A language client that speaks the protocol to `annolint server` over its pipes."""
 
-    def __init__(self, encodings=()):
+    def __init__(self, encodings=("utf-16",)):
         command = [sys.executable, "-m", "annolint", "server"]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         # A server that stops answering must fail the test, not hang it.
