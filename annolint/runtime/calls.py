@@ -28,13 +28,15 @@ class Call:
     That would be slower, and would keep a deleted tensor alive until the function returns.
     """
 
-    __slots__ = ("borrowed", "cells", "closure", "function", "on_leave", "parent", "state")
+    __slots__ = ("borrowed", "cells", "closure", "function", "model", "on_leave", "parent", "state")
 
     def __init__(self, function: Function, closure: FunctionType, parent: Call | None) -> None:
         self.function = function
         self.closure = closure
         self.cells: tuple[CellType, ...] = closure.__closure__ or ()
         self.parent = parent
+        self.model: tuple[str, str] | None = None if parent is None else parent.model
+        """The running model's dtype and device, once something has asked."""
         self.borrowed: dict[Question, Any] = {}
         self.state: dict[Any, Any] = {}
         """For recorders, until the call ends."""

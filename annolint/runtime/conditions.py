@@ -8,23 +8,27 @@ from typing import Any
 from annolint.runtime.calls import Call
 from annolint.runtime.objects import dtype_name, is_a
 from annolint.runtime.scope import Scope
+from annolint.runtime.tape import Read, Yields
+
+
+def _running_model(call: Call) -> tuple[str, str] | None:
+    if call.model is None:
+        outer = call.parent and _running_model(call.parent)
+        call.model = outer or _first_parameter(call, call.function.receiver or "self")
+    return call.model
+
+
+def _model(call: Call, _: None) -> tuple[str, str] | None:
+    # Outside any module, as in `generate(model, …)`, a variable of that name stands in.
+    return _running_model(call) or _first_parameter(call, "model")
+
+
+_MODEL = Read(_model, Yields.FACT, "{v}.model or {f}({v}, None)")
 
 
 def model_of(scope: Scope) -> tuple[str, str] | None:
     """The dtype and device of the outermost running module's first floating-point parameter."""
-    model: tuple[str, str] | None = scope.borrow(_model) or scope.tell(_model)
-    return model or scope.tell(_model_variable)
-
-
-def _model_variable(call: Call) -> tuple[str, str] | None:
-    """Outside any module, as in `generate(model, …)`."""
-    return _first_parameter(call, "model")
-
-
-def _model(call: Call) -> tuple[str, str] | None:
-    model: tuple[str, str] | None = call.borrow(_model) or call.state.get(_model)
-    if model is None:
-        model = call.state[_model] = _first_parameter(call, call.function.receiver or "self")
+    model: tuple[str, str] | None = scope.tape.read(_MODEL, scope.tape.call).value
     return model
 
 

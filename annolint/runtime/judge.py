@@ -71,21 +71,24 @@ def _reset(group: int, call: Call, value: object) -> None:
     call.state.pop(group, None)
 
 
-class _Station:
+class _Station(Memo[tuple[Effect, ...]]):
     """The checks at one point."""
+
+    __slots__ = ("cases", "executions", "legend")
 
     def __init__(self, cases: list[_Case], legend: Legend) -> None:
         self.cases, self.legend = cases, legend
         self.executions = 0
-        self.memo = Memo(self._judge)
+        super().__init__(self._judge)
 
     def hit(self, call: Call, value: object) -> None:
         self.executions += 1
-        effects = self.memo.latest(call, value)
+        effects = self.latest(call, value)
         if effects is None:
-            effects = self.memo.search(call, value)
-        for effect in effects:
-            effect(call)
+            effects = self.search(call, value)
+        if effects:
+            for effect in effects:
+                effect(call)
 
     def _judge(self, tape: Tape) -> tuple[Effect, ...]:
         execution = _Execution(tape, self.legend)

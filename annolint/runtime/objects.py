@@ -71,7 +71,7 @@ def _gradient(tensor: Any, _: None) -> object:
 
 METADATA = Read(_metadata, Yields.FACT)
 _PLAIN_METADATA = {name: Read(_metadata, Yields.FACT, "{v}." + name) for name in Facts._fields}
-GET = Read(lambda v, k: dict.get(v, k, MISSING), Yields.ANYTHING, "{v}.get({k}, MISSING)")
+GET = Read(lambda v, k: dict.get(v, k, MISSING), Yields.ANYTHING, "{v}.get({k}, {missing})")
 _ITEM = Read(GET.function, Yields.ANYTHING)
 _VARS = Read(lambda v, k: object.__getattribute__(v, "__dict__"), Yields.CONTAINER)
 _PLAIN_VARS = Read(_VARS.function, Yields.CONTAINER, "{v}.__dict__")

@@ -30,8 +30,7 @@ _GLOBALS = Read(
 _ARGUMENT = Read(lambda value, _: value, Yields.ANYTHING, "{v}")
 _ITSELF = Read(_ARGUMENT.function, Yields.FACT, "{v}")
 _INTEGER = Read(lambda value, _: int(value), Yields.FACT)
-_BORROW = Read(Call.borrow, Yields.FACT, "{v}.borrow({k})")
-_TELL = Read(lambda call, question: question(call), Yields.FACT, "{k}({v})")
+_BORROW = Read(Call.borrow, Yields.FACT, "{v}.borrowed.get({k}) or {v}.borrow({k})")
 _ASK = Read(lambda _, question: question(), Yields.FACT, "{k}()")
 
 
@@ -58,10 +57,6 @@ class Scope:
 
     def borrow(self, question: Question) -> Any:
         return self.tape.read(_BORROW, self.tape.call, question).value
-
-    def tell(self, question: Question) -> Any:
-        """A fact about this call."""
-        return self.tape.read(_TELL, self.tape.call, question).value
 
     def local(self, name: str) -> Slot:
         if name == self.rebound:

@@ -9,12 +9,15 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
+from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from annolint.runtime.calls import Call
 
 MAX_ROUTES = 24
 MAX_RESULTS = 256
+_REPLAY_GLOBALS = {"type": type, "Exception": Exception}
 
 Result = TypeVar("Result")
 
@@ -93,6 +96,8 @@ def _unknown(call: Call, value: object) -> None:
 class Memo(Generic[Result]):
     """`compute` never returns None, and its side effects need happen only once for an input."""
 
+    __slots__ = ("compute", "latest", "replays", "routes")
+
     def __init__(self, compute: Callable[[Tape], Result]) -> None:
         self.compute = compute
         self.routes: dict[tuple[_Step, ...], _Route] = {}
@@ -131,16 +136,31 @@ class Memo(Generic[Result]):
 def _build_replay(
     steps: tuple[_Step, ...], results: dict[tuple[object, ...], Any]
 ) -> Callable[[Call, object], Any]:
-    namespace: dict[str, Any] = {"find": results.get, "MISSING": MISSING}
+    constants: list[object] = []
+
+    def embedded(constant: object) -> str:
+        constants.append(constant)
+        # A bare literal would make the compiler warn of `is` and of a call.
+        return f'("#{len(constants) - 1}" if 1 else 0)'
+
     lines, facts = [], []
     for n, (read, source, constant, kind) in enumerate(steps, start=2):
-        namespace.update({f"f{n}": read.function, f"k{n}": constant, f"t{n}": kind})
-        lines.append(f"v{n} = " + read.source.format(f=f"f{n}", v=f"v{source}", k=f"k{n}"))
+        parts = {"f": read.function, "k": constant, "missing": MISSING}
+        fields = {name: embedded(part) for name, part in parts.items()}
+        lines.append(f"v{n} = " + read.source.format(v=f"v{source}", **fields))
         if kind is not None:
-            lines.append(f"if type(v{n}) is not t{n}: return None")
+            lines.append(f"if type(v{n}) is not {embedded(kind)}: return None")
         if kind is int or read.yields is Yields.FACT:
             facts.append(f"v{n},")
-    body = "".join(f"  {line}\n" for line in [*lines, f"return find(({' '.join(facts)}))"])
-    exec(f"def replay(v0, v1):\n try:\n{body} except Exception:\n  return None", namespace)
-    replay: Callable[[Call, object], Any] = namespace["replay"]
-    return replay
+    lines.append(f"return {embedded(results.get)}(({' '.join(facts)}))")
+    code = _compiled("".join(f"  {line}\n" for line in lines))
+    # Each tensor operation flushes the CPU's caches, and constants are the fewest bytes to reload.
+    filled = (constants[int(c[1:])] if isinstance(c, str) else c for c in code.co_consts)
+    return FunctionType(code.replace(co_consts=tuple(filled)), _REPLAY_GLOBALS)
+
+
+@lru_cache(maxsize=1024)
+def _compiled(body: str) -> CodeType:
+    source = f"def replay(v0, v1):\n try:\n{body} except Exception:\n  return None"
+    module = compile(source, "<annolint probe>", "exec")
+    return next(code for code in module.co_consts if isinstance(code, CodeType))

@@ -113,9 +113,8 @@ def _name_axis(
             is_one = all(sample.facts.shape[index] == 1 for sample in samples)
             return ("1", "1" in own) if is_one else (names[0], len(names) == 1)
     factors = [*(dim for dim in dims if dim.isidentifier()), *legend]
-    multiples = [
-        f"{k}*{name}" for name in (*factors, *example.sizes) for k in range(2, _MAX_FACTOR + 1)
-    ]
+    larger = [name for name in (*factors, *example.sizes) if example.sizes.get(name, 0) > 1]
+    multiples = [f"{k}*{name}" for name in larger for k in range(2, _MAX_FACTOR + 1)]
     products = [f"{a}*{b}" for a, b in itertools.combinations(factors, 2)]
     return next(iter(fitting([*products, *multiples])), str(example.facts.shape[index])), False
 

@@ -140,7 +140,9 @@ class Locator:
             if claim.steps or not set(later.syntax.assigns).isdisjoint(statement.syntax.assigns):
                 readings.doubting(Doubt.NEIGHBOUR, results(self.nodes.node(later)))
         is_apart = note.line + 1 < statement.first_line or note.line - 1 > statement.last_line
-        in_essay = is_apart and len(_WORD.findall(note.text[: claim.span.start])) > 2
+        follows_comment = self.document.line_text(note.line - 1).lstrip().startswith("#")
+        goes_on = follows_comment and note.text[:1].islower()
+        in_essay = (is_apart or goes_on) and len(_WORD.findall(note.text[: claim.span.start])) > 2
         only_measures = bool(claim.steps and computed and subjects.measured(computed))
         readings.is_guess = self.is_plain and (in_essay or only_measures)
         return readings
@@ -174,13 +176,17 @@ class Locator:
             )
             if self.note.side is Side.ABOVE and not self.claim.steps:
                 readings.doubting(Doubt.INPUT, [variable(Moment.BEFORE, node, target)])
-            return readings.doubting(Doubt.INNER, subjects.inner_values(node))
+            readings.doubting(Doubt.INNER, subjects.inner_values(node))
+            return self._with_later_values(readings, target)
         if not self._is_bound(target):
             first = next((s for s in self._later_statements() if _assigns(s, target)), None)
             if first_node := self.nodes.node(first):
                 moment = Moment.BODY if first and first.body else Moment.AFTER
                 return Readings([variable(moment, first_node, target)])
         readings = Readings(self._at_note(target), is_guess=statement is None)
+        return self._with_later_values(readings, target)
+
+    def _with_later_values(self, readings: Readings, target: str) -> Readings:
         if self.is_own_line:
             later = [s for s in self._paragraph() if _assigns(s, target) and not s.body]
             nodes = filter(None, map(self.nodes.node, later))

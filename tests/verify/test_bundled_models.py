@@ -4,6 +4,7 @@ import itertools
 import re
 import shlex
 import sys
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import torch
 
 from annolint.discovery import discover
 from annolint.notes.axes import is_wildcard
+from annolint.notes.expressions import parse_expression
 from annolint.settings import SettingsFinder
 from annolint.verify import api
 from annolint.verify.launch import Run, choose_runs, real_path
@@ -19,6 +21,14 @@ from annolint.verify.planning import names_in
 from annolint.verify.verdicts import Verdict, judge_claim
 
 ROOT = Path(__file__).parents[2]
+# Changes that leave a claim true in every run that there could be, and so are no mutants.
+STILL_TRUE = {
+    # A checkpoint is always loaded as float32.
+    ("smoke_check", "whole", ("1", "S", "V"), "model"),
+    ("smoke_check", "stepwise", ("1", "S", "V"), "model"),
+    # Before the loop over chunks, `Q` is the caller's, and that is `S`.
+    ("attend_many", "far", ("B", "Q", "C"), "bool"),
+}
 
 
 def plans_and_runs():
@@ -43,7 +53,14 @@ def with_dims(claim, dims):
 
 
 def renamed(dims, names):
-    return tuple(re.sub(r"[\w.]+", lambda name: names.get(name[0], name[0]), dim) for dim in dims)
+    return tuple(
+        re.sub(
+            r"len\(\S+?\)|[\w.]+(?:\[-?\d+\]|\(-?\d+\))?",
+            lambda name: names.get(name[0], name[0]),
+            dim,
+        )
+        for dim in dims
+    )
 
 
 def names_of(claim):
@@ -77,21 +94,27 @@ def mutants(plan):
         names = list(dict.fromkeys(name for p in group for name in names_of(p.claim)))
         for planned in group:
             for kind, claim in single_mutants(planned.claim, names):
-                yield kind, [plan.add(planned.note, claim, as_written=planned.claim)]
+                dims = claim.shape and claim.shape.dims
+                if (planned.note.scope.name, claim.target, dims, claim.dtype) not in STILL_TRUE:
+                    yield kind, [plan.add(planned.note, claim, as_written=planned.claim)]
         for first, second in itertools.combinations(names, 2):
             swap = {first: second, second: first}
             touched = [p for p in group if swap.keys() & set(names_of(p.claim))]
             changed = [(p, renamed(p.claim.shape.dims, swap)) for p in touched]
-            if any(factors(dims) != factors(p.claim.shape.dims) for p, dims in changed):
+            if any(sizes(dims) != sizes(p.claim.shape.dims) for p, dims in changed):
                 claims = [
                     plan.add(p.note, with_dims(p.claim, dims), p.claim) for p, dims in changed
                 ]
                 yield "swap two names in a function", claims
 
 
-def factors(dims):
-    """`B*S` and `S*B` are one axis, so turning one into the other is no mutation."""
-    return [sorted(sorted(term.split("*")) for term in dim.split("+")) for dim in dims]
+def sizes(dims):
+    """At unrelated values. `B*S` and `S*B` are one axis, so that swap is no mutation."""
+    return [parse_expression(dim.replace("//", "/")).evaluate(unrelated_value) for dim in dims]
+
+
+def unrelated_value(name):
+    return zlib.crc32(name.encode())
 
 
 @pytest.fixture(scope="module")

@@ -78,6 +78,14 @@ def test_only_plain_comments_get_the_benefit_of_the_doubt(judge):
             # because it is broadcast
             y = x.sum(0)
 
+            # y: (B, D, T) #=> unverifiable
+            y = x + 1
+            y = y.swapaxes(1, 2)
+
+            # Sum over the batch, before we go on to gather
+            # the matching rows from a table of shape (B, D, T) along dim 1. #=> unverifiable
+            y = x.sum(0)
+
             # (D, B) #=> refuted
             y = x.sum(1)
             image = np.zeros((B, 3, 8, 8))  # 416,416,3 #=> unverifiable
