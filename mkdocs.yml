@@ -41,6 +41,7 @@ validation:
 nav:
   - Home: index.md
   - Manual:
+      - tutorial.md
       - scheme.md
       - check.md
       - claims.md
@@ -53,6 +54,7 @@ nav:
       - integrations.md
       - models.md
       - training.md
+      - architecture.md
   - Reference:
       - reference/commands.md
       - reference/rules.md

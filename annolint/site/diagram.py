@@ -171,9 +171,12 @@ def _text(text: str, x: float, y: float, kind: str, room: float) -> str:
     return f'<text class="{kind}" x="{x:.0f}" y="{y:.0f}">{escape(shown)}</text>'
 
 
-def draw(root: Module, href: Href) -> str:
-    svg, height = _Canvas(href).container(root, 1, 1, 1, _WIDTH - 2, 0)
-    return (
-        f'<svg viewBox="0 0 {_WIDTH} {height + 2:.0f}" role="group" '
-        f'aria-label="{escape(root.class_name)} 的模块结构">{svg}</svg>'
-    )
+def draw(roots: Sequence[Module], href: Href) -> Iterator[str]:
+    """One picture for each root. A structure is opened only where it first shows."""
+    canvas = _Canvas(href)
+    for root in roots:
+        svg, height = canvas.container(root, 1, 1, 1, _WIDTH - 2, 0)
+        yield (
+            f'<svg viewBox="0 0 {_WIDTH} {height + 2:.0f}" role="group" '
+            f'aria-label="{escape(root.class_name)} 的模块结构">{svg}</svg>'
+        )

@@ -77,8 +77,8 @@ def _diagrams(group: Group, models: dict[Run, list[Module]], library: Library) -
     def figures(roots: list[Module]) -> str:
         largest = sorted(roots, key=lambda root: -len(list(root.walk())))[:_MAX_DIAGRAMS]
         return "".join(
-            f'<figure class="al-diagram" data-search-exclude>{draw(root, href)}</figure>'
-            for root in largest
+            f'<figure class="al-diagram" data-search-exclude>{svg}</figure>'
+            for svg in draw(largest, href)
         )
 
     if not models:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from annolint.discovery import discover, matches
+from annolint.errors import AnnolintError
 from annolint.settings import Settings, SettingsFinder
 from annolint.site.guide import GUIDE_NAME
 from annolint.site.render import Site, render_site
@@ -27,7 +28,7 @@ class Project:
     """The names of runs, by a part of their command."""
     inputs: dict[Path, int] = field(default_factory=dict, compare=False)
     """The files of the last rendering, with their modification times."""
-    _site: Site | None = field(default=None, compare=False)
+    _outcome: Site | AnnolintError | None = field(default=None, compare=False)
 
     def render(self) -> Site:
         """Runs are slow, so a preview repeats them only after an edit of the site's own inputs."""
@@ -42,11 +43,17 @@ class Project:
             for path in {path for file in files for path in _inputs(file, finder)}
             if path.is_file()
         }
-        if self._site is None or inputs != self.inputs:
-            self._site, self.inputs = None, inputs
-            evidence = gather_evidence(files, finder, self.runs, self.labels)
-            self._site = render_site(files, finder, evidence, self.title, self.jobs)
-        return self._site
+        if self._outcome is None or inputs != self.inputs:
+            self._outcome, self.inputs = None, inputs
+            try:
+                evidence = gather_evidence(files, finder, self.runs, self.labels)
+                self._outcome = render_site(files, finder, evidence, self.title, self.jobs)
+            except AnnolintError as error:
+                # A failing run that writes a log would otherwise restart a preview for ever.
+                self._outcome = error
+        if isinstance(self._outcome, AnnolintError):
+            raise self._outcome
+        return self._outcome
 
     def _override(self, settings: Settings) -> Settings:
         return replace(settings, placement=self.placement or settings.placement)

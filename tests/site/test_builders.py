@@ -95,7 +95,7 @@ def test_our_own_site_holds_the_references_and_every_model(mkdocs, write, broken
     # `make docs` builds it with its runs, which take a while.
     config = (ROOT / "mkdocs.yml").read_text("utf-8")
     config = config.replace("  annolint:\n", "  annolint:\n    runs: []\n")
-    for name in ("annolint", "docs", "model_src"):
+    for name in ("annolint", "docs", "glossary", "model_src", "pyproject.toml"):
         Path(name).symlink_to(ROOT / name)
     result = mkdocs(write("mkdocs.yml", config))
     assert result.returncode == 0, result.stderr

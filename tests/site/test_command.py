@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import signal
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from annolint.errors import AnnolintError
 from annolint.site.labels import run_labels
 from annolint.site.output import MANIFEST
 from annolint.site.page import Page
@@ -40,6 +42,17 @@ def test_a_failing_run_leaves_the_last_site(cli, write):
     result = cli("site", "--export", "--run", f"{sys.executable} m.py")
     assert (result.status, Path("site/m/index.md").read_bytes()) == (2, before)
     assert "m.py" in result.err
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_preview_repeats_a_run_only_after_an_edit(write, status):
+    source = write("m.py", f"open('log', 'a').write('.')\nraise SystemExit({status})\n")
+    project = Project(["."], [f"{sys.executable} m.py"])
+    for modified in (1, 1, 2):
+        os.utime(source, (modified, modified))
+        with contextlib.suppress(AnnolintError):
+            project.render()
+    assert Path("log").read_text() == ".."
 
 
 def test_an_unreadable_file_is_named_and_the_rest_is_built(cli, write):

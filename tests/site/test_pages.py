@@ -216,7 +216,7 @@ def test_alike_blocks_fold_into_one_box_but_a_sequence_keeps_its_order(parse):
         Module("layers", "ModuleList", children=tuple(blocks)),
         Module("head", "Sequential", children=tuple(steps)),
     )
-    diagram = parse(draw(Module("", "Net", children=parts), lambda module: None))
+    diagram = parse(*draw([Module("", "Net", children=parts)], lambda module: None))
     assert [name.text for name in diagram.find("al-name")] == [
         "Net", "layers.0,2,…,8 ×5: Block", "mix", "layers.1,3,…,9 ×5: Block", "mix",
         "head: Sequential", "0", "1", "2",
