@@ -27,6 +27,10 @@ _WOULD_WRITE = Text(
     "Would describe {count} tensors in {files} file(s); {named} have every axis named.",
     "将在 {files} 个文件中注明 {count} 个张量，其中 {named} 个的每条轴都有名字。",
 )
+_REDO = Text(
+    "To have a `?` filled in, delete its note before you annotate again.",
+    "若要补全 `?`，请先删去那条注释，再重新运行 annotate。",
+)
 _COMPLETE = Text("Nothing to add.", "没有需要补写的注释。")
 _NO_PLACE = Text(
     "no note, as it would not be read as this statement's without moving another comment",
@@ -104,6 +108,8 @@ def _report(annotations: Sequence[Annotation], is_diff: bool, language: Language
     described = [
         one for each in annotations for draft in each.written for one in draft.descriptions
     ]
+    if not is_diff and any("?" in description.dims for description in described):
+        yield _REDO.pick(language)
     summary = (_WOULD_WRITE if is_diff else _WROTE) if described else _COMPLETE
     yield summary.format(
         count=len(described),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from annolint.runtime.calls import Call
 from annolint.runtime.flow.frames import Frame, variable
-from annolint.runtime.flow.indexing import ONE
+from annolint.runtime.flow.indexing import ONE, shortened
 from annolint.runtime.flow.shadows import Array, Precision, Shadow, Source, is_sequence
 from annolint.runtime.flow.syntax import mentions_cache, targets
 from annolint.runtime.flow.terms import InputAxis, Origin, Term, of_atom, product, symbol
@@ -32,12 +32,10 @@ class Shortcut(NamedTuple):
     def blur(self, frame: Frame, shadow: Shadow, label: int) -> Shadow:
         """Forgets the axes that the tested sizes have a part in."""
         tested = [term for node in self.comparisons if (term := frame.coincidences.get(node))]
+        if tested and is_sequence(shadow):
+            return type(shadow)(self.blur(frame, element, label) for element in shadow)
         if not tested or not isinstance(shadow, Array):
-            return (
-                [self.blur(frame, e, label) for e in shadow]
-                if tested and is_sequence(shadow)
-                else shadow
-            )
+            return shadow
         leaves = {atom for term in tested for atom in term.leaves}
         if not all(term.is_settled for term in tested):
             leaves = {atom for atom in leaves if not of_atom(atom).is_settled}
@@ -46,10 +44,11 @@ class Shortcut(NamedTuple):
         if self.repeats and all(term.is_settled and term.size == 1 for term in tested):
             inner = [place for place, axis in enumerate(axes[:-1]) if axis.is_settled]
             doubted = [place for place in doubted if place in inner] or inner or doubted
-        blurred = (
-            symbol(Origin.UNKNOWN, (label, place), axis.size) if place in doubted else axis
-            for place, axis in enumerate(axes)
-        )
+        blurred = list(axes)
+        for place in doubted:
+            axis = axes[place]
+            lost = symbol(Origin.UNKNOWN, (label, place), axis.size)
+            blurred[place] = shortened(axis, label, axis.size) if axis.is_sequence else lost
         return replace(shadow, axes=tuple(blurred))
 
 

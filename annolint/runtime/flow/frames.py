@@ -89,8 +89,8 @@ class Frame:
 
     @property
     def origin(self) -> Origin:
-        """Of a size that cannot be traced."""
-        return Origin.SETTING if self.is_building else Origin.UNKNOWN
+        """Of a size that cannot be traced; before there are inputs, it can only be a setting."""
+        return Origin.UNKNOWN if self.has_inputs and not self.is_building else Origin.SETTING
 
     def label(self, node: ast.expr | ast.stmt) -> int:
         """While a model is built, each turn of a loop makes settings of its own."""
@@ -138,7 +138,7 @@ class Frame:
         shadow = self.variables.get(name)
         if isinstance(shadow, Array) and shadow.identity != id(value):
             shadow = None
-        return self.memory.fit(shadow, value, (self.path, self.function, name))
+        return self.memory.fit(shadow, value, (self.path, self.function, name), self.origin)
 
     def named(self, shadow: Shadow, label: object, is_fixed: bool) -> Shadow:
         """A number that is given a name is a size that could have been another."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -82,17 +82,22 @@ def _picked(part: Shadow) -> Sequence[Any]:
     return [number(len(part)) if type(part) is tuple else None]
 
 
+def shortened(length: Term, cause: Hashable, size: int) -> Term:
+    """A part of a sequence that may be all of it. No count of equal numbers makes it the whole."""
+    return symbol(Origin.INPUT, InputAxis(f"part {hash((length, cause))}", 1, 2), size)
+
+
 def sliced(length: Term, cut: slice) -> Term | Origin | None:
     if any(isinstance(bound, Array) for bound in (cut.start, cut.stop)):
         return Origin.DATA
     # `x[-n:]` keeps everything while `n` is 0.
     if cut.start and not cut.start.size and any(factor < 0 for _, factor in cut.start.parts):
-        return None
+        return shortened(length, cut.start, length.size)
     if window := _window(length, cut):
         # It is the shorter of the two, and which that is can change with the input.
         size = min(abs(window), length.size)
         is_prefix = 0 < window.size < length.size
-        return None if is_prefix else symbol(Origin.INPUT, InputAxis("window", 1, 2), size)
+        return None if is_prefix else shortened(length, window, size)
     bounds = []
     for bound, default in ((cut.start, number(0)), (cut.stop, length)):
         if bound and abs(bound) > length.size:

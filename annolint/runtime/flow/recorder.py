@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -94,7 +95,7 @@ class _History:
 
 
 class FlowRecorder(Recorder):
-    def __init__(self, files: dict[str, tuple[bytes, Legend]]) -> None:
+    def __init__(self, files: Mapping[str, tuple[bytes, Legend]]) -> None:
         self.files = files
         self.interpreter: Interpreter | None = None
         self.histories: dict[Site, _History] = {}

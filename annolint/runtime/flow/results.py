@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from annolint.runtime.flow.indexing import ONE, Axes
+from annolint.runtime.flow.indexing import ONE, Axes, shortened
 from annolint.runtime.flow.layers import layer_axes, layer_precision
 from annolint.runtime.flow.operations import RULES
 from annolint.runtime.flow.shadows import Array, Memory, Precision, Source, flatten
@@ -44,10 +44,12 @@ def function_axes(use: Use, is_torch: bool, has_cache: bool) -> list[Axes]:
     if has_cache:
         return [_cached(axes, use) for axes in results]
     # An amount that is 0 in this run, such as a number of positions to keep, may not be in the next.
-    if any(
-        isinstance(given, Term) and not given.size and not given.is_number for given in use.args
-    ):
-        return [[None if axis and axis.is_sequence else axis for axis in axes] for axes in results]
+    for given in use.args:
+        if isinstance(given, Term) and not given.size and not given.is_number:
+            results = [
+                [shortened(a, given, a.size) if a and a.is_sequence else a for a in axes]
+                for axes in results
+            ]
     return results
 
 

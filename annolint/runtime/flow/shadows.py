@@ -211,7 +211,8 @@ class Memory:
             precision = Precision(facts.dtype, Source.MODEL if is_parameter else label)
         fitted = Array(axes, precision, id(value))
         # In a float32 run `x.float()` is `x` itself, which must not pass for float32 ever after.
-        if precision.source is not Source.WRITTEN or self._tensors.get(value) is None:
+        is_news = shadow.identity is None and precision.source is not Source.WRITTEN
+        if is_news or self._tensors.get(value) is None:
             self.tag(value, fitted)
         return fitted
 

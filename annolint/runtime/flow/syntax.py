@@ -12,18 +12,17 @@ from annolint.runtime.instrument import own_nodes
 _CACHE = re.compile("cache|past", re.IGNORECASE)
 _FOLLOWED = (
     ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare,
-    ast.BoolOp, ast.IfExp, ast.Tuple, ast.List,
+    ast.BoolOp, ast.IfExp, ast.Tuple, ast.List, ast.Dict,
 )  # fmt: skip
 
 
 def operands(node: ast.expr) -> list[ast.expr]:
-    """The parts whose values go into an expression, in the order of their evaluation."""
+    """The parts whose values go into an expression, a call's in the order of their evaluation."""
     if isinstance(node, ast.ListComp | ast.GeneratorExp):
         return list(_unwrapped(node.elt))
     if not isinstance(node, _FOLLOWED):
         return []
-    parts = ast.iter_child_nodes(node)
-    return [operand for part in parts for operand in _unwrapped(part)]
+    return [operand for part in ast.iter_child_nodes(node) for operand in _unwrapped(part)]
 
 
 def _unwrapped(node: ast.AST) -> Iterator[ast.expr]:
