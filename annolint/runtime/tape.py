@@ -126,7 +126,7 @@ class Memo(Generic[Result]):
             route = self.routes[steps] = _Route()
         elif route.replay is None:
             # Only now, as code that runs once would not repay it.
-            route.replay = self.latest = _build_replay(steps, route.results)
+            route.replay = self.latest = _build_replay(steps, route.results, facts, result)
             self.replays.append(route.replay)
         if len(route.results) == MAX_RESULTS:
             route.results.clear()
@@ -134,7 +134,10 @@ class Memo(Generic[Result]):
 
 
 def _build_replay(
-    steps: tuple[_Step, ...], results: dict[tuple[object, ...], Any]
+    steps: tuple[_Step, ...],
+    results: dict[tuple[object, ...], Any],
+    usual: tuple[object, ...],
+    usual_result: object,
 ) -> Callable[[Call, object], Any]:
     constants: list[object] = []
 
@@ -151,12 +154,21 @@ def _build_replay(
         if kind is not None:
             lines.append(f"if type(v{n}) is not {embedded(kind)}: return None")
         if kind is int or read.yields is Yields.FACT:
-            facts.append(f"v{n},")
-    lines.append(f"return {embedded(results.get)}(({' '.join(facts)}))")
+            facts.append(f"v{n}")
+    if usual_result == ():
+        # Sizes seldom change, and comparing them is cheaper than hashing them.
+        tests = (f"{v} == {embedded(_shared(fact))}" for v, fact in zip(facts, usual, strict=True))
+        lines.append(f"if {' and '.join(tests) or 1}: return ()")
+    lines.append(f"return {embedded(results.get)}(({''.join(f'{v}, ' for v in facts)}))")
     code = _compiled("".join(f"  {line}\n" for line in lines))
     # Each tensor operation flushes the CPU's caches, and constants are the fewest bytes to reload.
     filled = (constants[int(c[1:])] if isinstance(c, str) else c for c in code.co_consts)
     return FunctionType(code.replace(co_consts=tuple(filled)), _REPLAY_GLOBALS)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _shared(fact: object) -> object:
+    return fact
 
 
 @lru_cache(maxsize=1024)

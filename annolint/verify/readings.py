@@ -79,7 +79,11 @@ class Locator:
             return Readings([])
         computed = self._line_value() or tree.value_of(node)
         name = shape.name or (self.claim.target if count == 1 else None)
-        operands = tree.operands_of(computed, count) if computed and count > 1 else None
+        operations = []
+        if computed and count > 1:
+            first, second = self.claim.steps[index][:2]
+            sign = self.note.text[first.span.end : second.span.start]
+            operations = tree.operands_of(computed, count, sign)
         if index > 0:
             inner = subjects.inner_values(node, computed)
             steps = [reading for reading in inner if not reading[0].references]
@@ -93,10 +97,10 @@ class Locator:
         if name and (shape.name or self._reads(name)) and self._is_variable(name):
             is_def = isinstance(node, Definition)
             readings = Readings([variable(Moment.BODY if is_def else Moment.BEFORE, node, name)])
-        elif operands:
-            chosen = operands[position]
-            readings = Readings([subjects.operand(node, chosen)])
-            inner = subjects.inner_values(node, chosen)
+        elif operations:
+            chosen = [operands[position] for operands in operations]
+            readings = Readings([subjects.operand(node, part) for part in chosen])
+            inner = subjects.inner_values(node, chosen[0])
             return readings.doubting(Doubt.PART, inner) if self.is_plain else readings
         else:
             readings = Readings(subjects.inputs(node), is_guess=count > 1)
@@ -119,7 +123,7 @@ class Locator:
             )
             readings.doubting(Doubt.INNER, subjects.inner_values(node, line_value))
             return readings.doubting(Doubt.PART, results(node))
-        readings = Readings(results(node, element))
+        readings = Readings(results(node, element), is_guess=tree.fills_slice(node))
         readings.doubting(Doubt.INNER, subjects.inner_values(node))
         return self._with_neighbours(readings, node) if self.is_own_line else readings
 
@@ -144,7 +148,7 @@ class Locator:
         goes_on = follows_comment and note.text[:1].islower()
         in_essay = (is_apart or goes_on) and len(_WORD.findall(note.text[: claim.span.start])) > 2
         only_measures = bool(claim.steps and computed and subjects.measured(computed))
-        readings.is_guess = self.is_plain and (in_essay or only_measures)
+        readings.is_guess |= self.is_plain and (in_essay or only_measures)
         return readings
 
     def _of_function(

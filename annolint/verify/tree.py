@@ -27,6 +27,7 @@ _VALUES = (
     ast.IfExp,
 )
 _METADATA = {"shape", "size", "dtype", "device", "ndim", "dim", "numel"}
+_PRODUCTS = {"matmul", "mm", "bmm", "einsum", "linear"}
 _TOO_NEW = Text(
     "the Python that runs annolint cannot parse this: {detail}",
     "运行 annolint 的 Python 无法解析这段代码：{detail}",
@@ -116,15 +117,22 @@ def variables_in(root: ast.AST) -> list[str]:
     return list(dict.fromkeys(filter(None, references)))
 
 
-def operands_of(value: ast.expr, count: int) -> list[ast.expr] | None:
-    """Those of the outermost product, sum or call that has this many."""
+def operands_of(value: ast.expr, count: int, sign: str) -> list[list[ast.expr]]:
+    """The operands of the operations that a comment's `@`, `x`, `*` or `+` can stand for."""
+    products, others = [], []
     for node in values_in(value):
         operands = _operands(node)
         while len(operands) < count and operands and isinstance(operands[0], ast.BinOp):
             operands = [*_operands(operands[0]), *operands[1:]]
-        if len(operands) == count and not any(map(_is_scalar, operands)):
-            return operands
-    return None
+        operator = getattr(node, "op", None)
+        is_scaling = isinstance(operator, ast.Div | ast.FloorDiv | ast.Pow) and "/" not in sign
+        if len(operands) == count and not (is_scaling or any(map(_is_scalar, operands))):
+            name = getattr(getattr(node, "func", None), "attr", None)
+            is_product = isinstance(operator, ast.MatMult) or name in _PRODUCTS
+            (products if is_product else others).append(operands)
+    if "+" in sign or "-" in sign:
+        return others[:1]
+    return products[:1] if "@" in sign and products else [*products[:1], *others[:1]]
 
 
 def _operands(node: ast.expr) -> list[ast.expr]:
@@ -142,6 +150,8 @@ def _operands(node: ast.expr) -> list[ast.expr]:
 
 
 def _is_scalar(node: ast.expr) -> bool:
+    if isinstance(node, ast.UnaryOp):
+        return _is_scalar(node.operand)
     if isinstance(node, ast.BinOp):
         return _is_scalar(node.left) and _is_scalar(node.right)
     return isinstance(node, ast.Constant) or ast.unparse(node).startswith("math.")
@@ -171,6 +181,14 @@ def calls_other_code(value: ast.expr) -> bool:
     """Whether steps may be hidden in a layer or function, out of a probe's sight."""
     names = (ast.unparse(node.func) for node in values_in(value) if isinstance(node, ast.Call))
     return any(name.isidentifier() or name.startswith("self.") for name in names)
+
+
+def fills_slice(node: ast.stmt) -> bool:
+    """`x[:, 0] = 1`, where the slice's own shape cannot be seen."""
+    value = value_of(node)
+    if value is None or not any(isinstance(target, ast.Subscript) for target in targets_of(node)):
+        return False
+    return _is_scalar(value) or ast.unparse(value).lstrip("-").startswith(("float(", "torch.inf"))
 
 
 def returns_of(node: Definition) -> list[ast.Return]:

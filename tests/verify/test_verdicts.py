@@ -46,6 +46,9 @@ def test_statements_of_every_form(judge):
                 flat = x.swapaxes(0, 1).reshape(T, -1)  # (B, T, D) -> (T, B, D) -> (T, B*D) #=> proved
                 flat = x.swapaxes(0, 1).reshape(T, -1)  # (B, T, D) -> (D, B, T) -> (T, B*D) #=> refuted
                 flat = x.reshape(-1, D)  # (T, B, D) -> (B*T, D) #=> refuted
+                s = np.matmul(x, x.mT) / D  # 【数据流层】 (B, T, D) @ (B, D, T) -> (B, T, T) #=> proved
+                s = x @ x.mT * D  # 【数据流层】 (B, T, D) x (B, T, D) -> (B, T, T) #=> refuted
+                x[:, 0] += 1  # (B, D) #=> unverifiable
                 mask = None  # (B, T) #=> unverifiable
                 return x.sum(-1)  # (..., T) #=> proved
         def pieces(x):
