@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from pathlib import PurePath
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from annolint.context import Context
 from annolint.density import Tally
+from annolint.linking import Linker, Namespace
 from annolint.source.document import Document, Scope
 
 
@@ -22,8 +20,12 @@ class Definition(NamedTuple):
     line: int
     is_core: bool
     tally: Tally
-    uses: tuple[tuple[str, str], ...]
-    """Names from outside it, each as (module, name); the module is empty for its own file."""
+    uses: tuple[str, ...]
+    """The dotted names that it takes from outside itself."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.path, self.name
 
 
 class Outline(NamedTuple):
@@ -38,12 +40,11 @@ class Outline(NamedTuple):
 def outline(context: Context, with_uses: bool = True) -> Outline:
     """`context` comes from `engine.analyze`, so that faulty notes earn nothing."""
     document = context.document
-    finder = _UseFinder(document) if with_uses else None
     definitions = [
         Definition(
             document.path, scope.qualified_name, scope.kind, scope.header.line,
             scope in context.core_classes, context.density.of(scope),
-            finder.uses(scope) if finder else (),
+            _uses(scope) if with_uses else (),
         )
         for scope in document.module.walk()
         if scope.header and (scope.kind == "class" or scope.parent is document.module)
@@ -67,37 +68,15 @@ def _code_lines(document: Document) -> int:
     return len(lines - {comment.line for comment in document.comments if comment.own_line})
 
 
-class _UseFinder:
-    def __init__(self, document: Document) -> None:
-        self._own = {scope.name for scope in document.module.children}
-        self._imports = {
-            name: source
-            for statement in document.statements
-            if statement.kind == "import"
-            for name, source in statement.syntax.imports.items()
-        }
-
-    def uses(self, scope: Scope) -> tuple[tuple[str, str], ...]:
-        assert scope.header is not None
-        found = dict.fromkeys(filter(None, map(self._source, scope.header.syntax.bases)))
-        for inner in scope.walk():
-            shadowed = inner.bound_names if inner.kind == "def" else ()
-            for statement in inner.statements:
-                if statement.opens is None:  # A header holds only annotations and decorators.
-                    names = (
-                        name for name in sorted(statement.syntax.names) if name not in shadowed
-                    )
-                    found |= dict.fromkeys(filter(None, map(self._source, names)))
-        return tuple(found)
-
-    def _source(self, name: str) -> tuple[str, str] | None:
-        if name in self._own:
-            return "", name
-        root, _, rest = name.partition(".")
-        if (source := self._imports.get(root)) is None:
-            return None
-        module, _, last = ".".join(filter(None, [*source, rest])).rpartition(".")
-        return (module, last) if module else None
+def _uses(scope: Scope) -> tuple[str, ...]:
+    assert scope.header is not None
+    found = list(filter(None, scope.header.syntax.bases))
+    for inner in scope.walk():
+        shadowed = inner.bound_names if inner.kind == "def" else ()
+        # A header holds only annotations and decorators.
+        names = (n for s in inner.statements if not s.opens for n in sorted(s.syntax.names))
+        found += (name for name in names if name.partition(".")[0] not in shadowed)
+    return tuple(dict.fromkeys(found))
 
 
 class Step(NamedTuple):
@@ -107,38 +86,24 @@ class Step(NamedTuple):
     uses: list[Definition]
 
 
-def leaves_first(outlines: Sequence[Outline]) -> list[Step]:
+def leaves_first(files: Sequence[tuple[Outline, Namespace]]) -> list[Step]:
     """Every definition after those that it uses. A cycle is cut where it closes."""
-    definitions = [definition for outline in outlines for definition in outline.definitions]
-    by_name: dict[str, list[int]] = {}
-    own = {(d.path, d.name): index for index, d in enumerate(definitions)}
-    for index, definition in enumerate(definitions):
-        by_name.setdefault(definition.name, []).append(index)
+    linker = Linker(namespace for _, namespace in files)
+    users = [(found, namespace) for outline, namespace in files for found in outline.definitions]
+    definitions = [found for found, _ in users]
+    numbers = {found.key: number for number, found in enumerate(definitions)}
 
-    def used_by(user: Definition) -> Iterator[int]:
-        for module, name in user.uses:
-            if module:
-                candidates = by_name.get(name, ())
-                yield from islice(
-                    (i for i in candidates if _is_in(definitions[i], module, user)), 1
-                )
-            elif (user.path, name) in own and name != user.name:
-                yield own[user.path, name]
+    def used_by(user: Definition, namespace: Namespace) -> list[int]:
+        targets = filter(None, (linker.find(name, namespace) for name in user.uses))
+        keys = dict.fromkeys((target.namespace.path, target.name) for target in targets)
+        return [numbers[key] for key in keys if key in numbers and key != user.key]
 
-    edges = [list(dict.fromkeys(used_by(definition))) for definition in definitions]
+    edges = [used_by(*user) for user in users]
     levels = _levels(edges)
     return [
         Step(definitions[index], levels[index], [definitions[used] for used in edges[index]])
         for index in sorted(levels, key=lambda index: (levels[index], index))
     ]
-
-
-def _is_in(definition: Definition, module: str, user: Definition) -> bool:
-    """Whether the module, or a package that may re-export from it, is where it is defined."""
-    parts = [part for part in module.split(".") if part]
-    if not parts:
-        return PurePath(definition.path).is_relative_to(PurePath(user.path).parent)
-    return parts[-1] in PurePath(os.path.abspath(definition.path)).with_suffix("").parts[-2:]
 
 
 def _levels(edges: list[list[int]]) -> dict[int, int]:

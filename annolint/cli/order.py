@@ -14,8 +14,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    outlines, status = survey(args, with_uses=True)
-    steps = leaves_first(outlines)
+    files, status = survey(args, with_uses=True)
+    steps = leaves_first(files)
     if args.format == "json":
         write_json({"order": list(map(_as_json, steps))})
         return status

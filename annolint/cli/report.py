@@ -27,7 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    outlines, status = survey(args, with_uses=False)
+    files, status = survey(args, with_uses=False)
+    outlines = (outline for outline, _ in files)
     named = set(map(os.path.normpath, args.paths))
     shown = [
         o for o in outlines if args.all or o.is_model_file or o.tagged_lines or o.path in named

@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if not all(map(find_spec, _RENDERER_NEEDS + _BUILDER_NEEDS * (not args.export))):
-        raise AnnolintError("the site needs its extra: pip install 'annolint[site]'")
+        raise AnnolintError("the site needs its extra; in annolint's clone: pip install '.[site]'")
     from annolint.site.output import owned_files, write_site
     from annolint.site.project import Project
     from annolint.site.render import assets

@@ -10,7 +10,8 @@ from typing import Any
 from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
-from annolint.site.links import Namespace, pending_link
+from annolint.linking import Namespace
+from annolint.site.links import pending_link
 from annolint.site.page import escape
 from annolint.source.document import Document, Scope
 
@@ -71,7 +72,7 @@ def _linked(path: str, html: str, scope: Scope, namespace: Namespace) -> str:
     root, _, rest = path.partition(".")
     if root == "self" and (owner := scope.enclosing_class):
         return html if "." in rest else pending_link(f"{owner.qualified_name}.{rest}", html)
-    is_known = root in namespace.anchors or root in namespace.imports or (root and namespace.stars)
+    is_known = root in namespace.defined or root in namespace.imports or (root and namespace.stars)
     if not is_known or (scope.kind == "def" and _is_local(root, scope, namespace)):
         return html
     return pending_link(path, html)

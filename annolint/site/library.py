@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from annolint.linking import Linker, Namespace, Target
 from annolint.outline import Definition, leaves_first
 from annolint.site.evidence import Evidence, Module, Run
-from annolint.site.links import Linker, Namespace, Target
+from annolint.site.links import complete_links
 from annolint.site.page import Place
 from annolint.site.source_page import Rendered
 
@@ -36,39 +37,38 @@ class Library:
         self.linker = Linker(file.namespace for file in files)
         self._evidence = evidence
         self._by_path = {os.path.realpath(file.file.path): file for file in files}
-        self._by_folder = {file.file.folder: file for file in files}
-        self._definitions = {
-            _key(file.namespace, found.name): (file, found)
-            for file in files
-            for found in file.outline.definitions
-        }
-        # With the linker's exact targets, two models' classes of one name stay apart.
-        resolved = [
-            found._replace(path="", name=key, uses=tuple(self._uses(file, found)))
-            for key, (file, found) in self._definitions.items()
-        ]
-        steps = leaves_first([files[0].outline._replace(definitions=resolved)])
-        self._steps = {step.definition.name: (rank, step) for rank, step in enumerate(steps)}
+        self._files = {file.namespace.path: file for file in files}
+        steps = leaves_first([(file.outline, file.namespace) for file in files])
+        self._steps = {step.definition.key: (rank, step) for rank, step in enumerate(steps)}
         self._sketches: dict[Place, tuple[Module, ...]] = {}
 
-    def _uses(self, file: Rendered, found: Definition) -> Iterator[tuple[str, str]]:
-        targets = (self.linker.find_used(*use, file.namespace) for use in found.uses)
-        return (("", _key(*target)) for target in targets if target)
+    def _place(self, target: Target) -> Place:
+        file = self._files[target.namespace.path]
+        return Place(file.file.folder, file.anchors.get(target.name, ""))
+
+    def link(self, html: str, namespace: Namespace, origin: str) -> str:
+        def locate(name: str, anywhere: bool) -> Place | None:
+            target = self.linker.find(name, namespace)
+            if anywhere and not target:
+                target = self.linker.find_anywhere(name, namespace)
+            return self._place(target) if target else None
+
+        return complete_links(html, origin, locate)
 
     def defining(self, module: Module) -> Rendered | None:
         file = self._by_path.get(module.path or "")
-        return file if file and module.class_name in file.namespace.anchors else None
+        return file if file and module.class_name in file.anchors else None
 
     def leaves_first(self, group: Group) -> list[Stop]:
         """The group's model code and all that it uses, wherever that is defined."""
         files = [file for file in group.files if file.outline.is_model_file] or group.files
-        pending = [_key(f.namespace, found.name) for f in files for found in f.outline.definitions]
+        pending = [found.key for file in files for found in file.outline.definitions]
         reached: dict[int, Stop] = {}
         while pending:
-            rank, step = self._steps[key := pending.pop()]
+            rank, step = self._steps[pending.pop()]
             if rank not in reached:
-                reached[rank] = Stop(step.level, *self._definitions[key])
-                pending += (used.name for used in step.uses)
+                reached[rank] = Stop(step.level, self._files[step.definition.path], step.definition)
+                pending += (used.key for used in step.uses)
         return [reached[rank] for rank in sorted(reached)]
 
     def measured_models(self, group: Group) -> dict[Run, list[Module]]:
@@ -95,16 +95,17 @@ class Library:
             self._sketch("", Target(file.namespace, name), 0)
             for file in group.files
             for name in file.namespace.members
-            if f"{name}.forward" in file.namespace.anchors
+            if f"{name}.forward" in file.anchors
         ]
         return _unheld([model for model in models if model.children])
 
     def _sketch(self, name: str, target: Target, depth: int) -> Module:
-        if target.place not in self._sketches and depth < _MAX_SKETCH_DEPTH:
-            self._sketches[target.place] = ()  # A class may hold another of its own kind.
-            self._sketches[target.place] = tuple(self._parts(target, depth))
-        path = os.path.realpath(self._by_folder[target.namespace.folder].file.path)
-        return Module(name, target.name, path, children=self._sketches.get(target.place, ()))
+        place = self._place(target)
+        if place not in self._sketches and depth < _MAX_SKETCH_DEPTH:
+            self._sketches[place] = ()  # A class may hold another of its own kind.
+            self._sketches[place] = tuple(self._parts(target, depth))
+        path = os.path.realpath(target.namespace.path)
+        return Module(name, target.name, path, children=self._sketches.get(place, ()))
 
     def _parts(self, owner: Target, depth: int) -> Iterator[Module]:
         for attribute, classes in owner.namespace.members.get(owner.name, {}).items():
@@ -124,7 +125,3 @@ def _unheld(models: list[Module]) -> list[Module]:
         if part.class_name != model.class_name
     }
     return [model for model in models if (model.path, model.class_name) not in held]
-
-
-def _key(namespace: Namespace, name: str) -> str:
-    return f"{namespace.folder}#{name}"

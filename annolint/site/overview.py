@@ -90,7 +90,7 @@ def _diagrams(group: Group, models: dict[Run, list[Module]], library: Library) -
 
 
 def _place(file: Rendered, name: str) -> Place:
-    return Place(file.file.folder, file.namespace.anchors.get(name, ""))
+    return Place(file.file.folder, file.anchors.get(name, ""))
 
 
 def _execution_order(roots: list[Module], origin: str, library: Library) -> str:

@@ -176,8 +176,10 @@ class _Assembler:
     def _overview(self, group: Group, guide: Guide) -> Page:
         page, first = overview_page(group, guide, self._library), group.files[0]
         # A guide stands in the folder, but defines and imports nothing.
-        namespace = first.namespace._replace(anchors={}, imports={}, stars=(), bases={}, members={})
-        return page._replace(html=self._library.linker.complete(page.html, namespace, group.folder))
+        namespace = first.namespace._replace(
+            defined=frozenset(), imports={}, stars=(), bases={}, members={}
+        )
+        return page._replace(html=self._library.link(page.html, namespace, group.folder))
 
     def _source(self, group: Group, index: int, overview: Page) -> Page:
         file = group.files[index]
@@ -192,7 +194,7 @@ class _Assembler:
         )
         up = link(Place(overview.folder), folder, f"← {escape(overview.title)}")
         strip = f'<nav class="al-files" aria-label="源文件" data-search-exclude>{up}{"".join(links)}</nav>'
-        listing = self._library.linker.complete(file.html, file.namespace, folder)
+        listing = self._library.link(file.html, file.namespace, folder)
         return Page(folder, title, frame("source", title, strip, listing), file.headings)
 
 

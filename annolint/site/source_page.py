@@ -12,13 +12,13 @@ from annolint import engine
 from annolint.context import Context
 from annolint.errors import UnreadableSource
 from annolint.glossary import Term
+from annolint.linking import Namespace, listed_scopes, read_namespace
 from annolint.notes.tags import Layer
 from annolint.outline import Outline, outline
 from annolint.settings import Settings
 from annolint.site.controls import contents_list, contents_menu, layer_filter, run_switch
 from annolint.site.evidence import UNCHECKED, FileEvidence
 from annolint.site.highlight import highlight
-from annolint.site.links import Namespace, read_namespace
 from annolint.site.notes import NoteWriter
 from annolint.site.page import Heading, Slugs
 from annolint.site.prose import TermMarker, apply_marks, formula_marks
@@ -47,6 +47,8 @@ class Rendered(NamedTuple):
     html: str
     """With pending links."""
     headings: tuple[Heading, ...]
+    anchors: dict[str, str]
+    """By qualified name."""
     namespace: Namespace
     outline: Outline
     summaries: dict[str, str]
@@ -72,17 +74,10 @@ def render_source(file: SourceFile) -> Rendered | UnreadableSource:
     summaries = {s.qualified_name if s.header else "": _summary(s, document) for s in scopes}
     return Rendered(
         file, writer.html(has_claims=bool(verdicts)), tuple(writer.headings.values()),
+        {scope.qualified_name: heading.anchor for scope, heading in writer.headings.items()},
         writer.namespace, outline(context), summaries, writer.terms.first_anchors,
         Counter(note.layer for note in document.notes), verdicts,
     )  # fmt: skip
-
-
-def _listed_scopes(scope: Scope) -> Iterator[Scope]:
-    """Classes and functions, less what stands inside a function."""
-    for child in scope.children:
-        yield child
-        if child.kind == "class":
-            yield from _listed_scopes(child)
 
 
 def _summary(scope: Scope, document: Document) -> str:
@@ -109,11 +104,10 @@ class _Writer:
                 2 if scope.parent is document.module else 3,
                 slugs.take(scope.qualified_name, f"{scope.kind}-"), scope.qualified_name,
             )
-            for scope in _listed_scopes(document.module)
+            for scope in listed_scopes(document.module)
         }  # fmt: skip
         self._starts = {s.header.first_line: h for s, h in self.headings.items() if s.header}
-        anchors = {scope: heading.anchor for scope, heading in self.headings.items()}
-        self.namespace = read_namespace(document, file.folder, anchors)
+        self.namespace = read_namespace(document)
         self.terms = TermMarker(context.glossary, file.folder)
         self._notes = NoteWriter(context, self.terms, file.evidence)
         self._layout = lay_out(document)

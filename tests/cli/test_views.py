@@ -62,3 +62,12 @@ def test_order_is_leaves_first_across_files_and_survives_cycles(write, cli):
     assert steps["Block"]["uses"] == ["Norm", "rotate"]
     assert steps["Model"]["uses"] == ["Block"]
     assert list(steps) == ["Norm", "rotate", "pong", "Block", "ping", "Model", "scale"]
+
+
+def test_order_keeps_two_models_classes_of_one_name_apart(write, cli):
+    write("a/moe.py", "class MoE: pass\n")
+    write("b/moe.py", "class Gate: pass\nclass MoE:\n    gate = Gate()\n")
+    for name in "ab":
+        write(f"{name}/model.py", f"from {name}.moe import MoE\nclass Model:\n    part = MoE()\n")
+    steps = cli("order", "--format=json").json["order"]
+    assert [step["level"] for step in steps if step["name"] == "Model"] == [1, 2]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from annolint.settings import Settings
 from annolint.site.diagram import count_text, draw
 from annolint.site.evidence import FileEvidence, Module
-from annolint.site.links import Linker
+from annolint.site.links import complete_links
 from annolint.site.page import Page, Slugs
 from annolint.site.source_page import SourceFile, render_source
 
@@ -242,7 +242,7 @@ def test_any_note_survives_rendering_and_markdown(parse, text):
         "m.py", source.encode(), Settings(placement="below"), "m", "m", FileEvidence()
     )
     rendered = render_source(file)
-    html = Linker([rendered.namespace]).complete(rendered.html, rendered.namespace, "m")
+    html = complete_links(rendered.html, "m", lambda name, anywhere: None)
     exported = Page("m", "m", html).markdown.split("---\n\n", 1)[1]
     page = parse(markdown.markdown(exported, extensions=["extra", "pymdownx.superfences"]))
     (note,) = page.find("al-note")
