@@ -54,6 +54,7 @@ nav:
       - integrations.md
       - models.md
       - training.md
+      - speed.md
       - architecture.md
   - Reference:
       - reference/commands.md
