@@ -3,13 +3,15 @@
     python benchmarks/probes.py
 
 One process holds each model twice, imported without probes and with them. The two take turns,
-and the figure is the median ratio of their CPU times.
+and the figure is the median ratio of their CPU times. Sizes that a probe has not seen before
+cost more, and get a line of their own.
 """
 
 import importlib
 import statistics
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -21,7 +23,8 @@ from annolint.verify import api, launch
 
 ROOT = Path(__file__).resolve().parents[1]
 ROUNDS = 300
-BATCH, LENGTH = 2, 19
+BATCH, LENGTH, VOCABULARY = 2, 19, 50
+NEW_LENGTHS = range(20, 50)
 
 
 def forward_passes():
@@ -33,15 +36,22 @@ def forward_passes():
         spec = registry.find_model(name)
         torch.manual_seed(0)
         model = spec.build(spec.preset("tiny")).eval()
-        ids = torch.randint(model.config.vocab_size, (BATCH, LENGTH))
-        passes[name] = lambda spec=spec, model=model, ids=ids: spec.logits(model, ids)
+        passes[name] = partial(spec.logits, model)
     return passes
 
 
-def cpu_time(function):
+def cpu_time(forward, ids):
     start = time.process_time()
-    function()
+    forward(ids)
     return time.process_time() - start
+
+
+def compare(label, plain, probed, lengths):
+    inputs = [torch.randint(VOCABULARY, (BATCH, length)) for length in lengths]
+    times = [(cpu_time(plain, ids), cpu_time(probed, ids)) for ids in inputs]
+    without, with_probes = (statistics.median(side) * 1000 for side in zip(*times, strict=True))
+    ratio = statistics.median(second / first for first, second in times)
+    print(f"{label:28} {without:6.2f} ms, with probes {with_probes:6.2f} ms: {ratio:.2f}x")
 
 
 def main():
@@ -55,12 +65,8 @@ def main():
         injection = inject.start(path)
         probed = forward_passes()
         for name in plain:
-            times = [(cpu_time(plain[name]), cpu_time(probed[name])) for _ in range(ROUNDS)]
-            without, with_probes = (
-                statistics.median(side) * 1000 for side in zip(*times, strict=True)
-            )
-            ratio = statistics.median(second / first for first, second in times)
-            print(f"{name:12} {without:6.2f} ms, with probes {with_probes:6.2f} ms: {ratio:.2f}x")
+            compare(name, plain[name], probed[name], [LENGTH] * ROUNDS)
+            compare(f"{name}, a new length", plain[name], probed[name], NEW_LENGTHS)
         injection.finish()
 
 

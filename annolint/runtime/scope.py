@@ -91,7 +91,7 @@ class Scope:
         for start in self._meanings(root, not steps and not is_length, with_globals):
             slot = self._follow(start, steps)
             value = objects.length(self.tape, slot) if is_length else slot.value
-            if is_a(value, "numpy", "integer"):
+            if type(value) is not int and is_a(value, "numpy", "integer"):
                 value = self.tape.read(_INTEGER, slot).value
             if type(value) is int and value >= 0:
                 return value
@@ -137,6 +137,8 @@ class Scope:
         references = tuple(n for n in names if defines and (n == defines or n not in self.legend))
         sizes = {name: self.size(name) for name in names if name not in references}
         sizes |= self._references(references) if references else {}
+        if len(expression.program) == 1 and names:
+            return sizes.get(names[0])
         known = {name: size for name, size in sizes.items() if size}
         value = expression.evaluate(lambda name: known[name].value if name in known else None)
         if value is None:
@@ -231,14 +233,11 @@ def _integers(
 ) -> tuple[int, ...]:
     """All of them, or none."""
     needs_local = bool(scope.call.variables) and not may_all_be_global
-    if needs_local and all(scope.integer(r, with_globals=False) is None for r in references):
-        return ()
-    values = []
-    for reference in references:
-        if (value := scope.integer(reference)) is None:
-            return ()
-        values.append(value)
-    return tuple(values)
+    found = [scope.integer(reference, with_globals=not needs_local) for reference in references]
+    if None in found and any(value is not None for value in found):
+        found = [scope.integer(reference) for reference in references]
+    values = tuple(value for value in found if value is not None)
+    return values if len(values) == len(references) else ()
 
 
 def _remembered(compute: Callable[[Scope], tuple[Any, ...]]) -> Question:

@@ -119,7 +119,8 @@ def variables_in(root: ast.AST) -> list[str]:
 
 def operands_of(value: ast.expr, count: int, sign: str) -> list[list[ast.expr]]:
     """The operands of the operations that a comment's `@`, `x`, `*` or `+` can stand for."""
-    products, others = [], []
+    products: list[list[ast.expr]] = []
+    others: list[list[ast.expr]] = []
     for node in values_in(value):
         operands = _operands(node)
         while len(operands) < count and operands and isinstance(operands[0], ast.BinOp):
