@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from annolint.annotate.spelling import Speller, Spelling, join, literal
 from annolint.notes.axes import read_axis
 from annolint.runtime.flow.recorder import Sample, Site
-from annolint.runtime.flow.terms import Origin, Term, evaluate, number
+from annolint.runtime.flow.terms import Atom, Origin, Term, evaluate, number
 
 LEGEND_COST = 0.8
 PLAIN_COST = 1.35
@@ -71,11 +72,19 @@ class Tensor:
         """What a legend's reference would give in each sample."""
         return [sample.references.get(reference) for sample in self.samples]
 
+    def has_plain_name(self, meanings: Sequence[Term | None]) -> bool:
+        names = (name for name, term in self.tables[0].items() if term == meanings[0])
+        return any(
+            self.costs[name] <= PLAIN_COST and [t.get(name) for t in self.tables] == meanings
+            for name in names
+        )
+
     def learn(self, symbol: Symbol) -> None:
         meanings = self.meanings(symbol.reference)
         is_meant = any(term and role_of(term) == symbol.role for term in meanings)
         is_rebound = is_meant and not self.samples[0].is_assigned
-        is_affected = is_meant or any(symbol.name in table for table in self.tables)
+        replaced = [table.get(symbol.name) for table in self.tables]
+        leaves = {atom for term in (*meanings, *replaced) if term for atom in term.leaves}
         self.symbols[symbol.name] = symbol.reference
         is_setting = symbol.reference.startswith("self.")
         self.costs[symbol.name] = (1.1 if is_setting else LEGEND_COST) + len(self.symbols) / 1000
@@ -87,7 +96,9 @@ class Tensor:
             if axis.defines(symbol.reference, symbol.role):
                 # Where the old value had such an axis too, say how the statement changes it.
                 axis.defined = Spelling(MAX_COST / 2 if is_rebound else PLAIN_COST, symbol.name)
-            if is_affected or axis.defined:
+            is_unsure = axis.spelling is None or any(map(_is_lost, axis.terms))
+            uses_name = axis.spelling and symbol.name in axis.spelling.text
+            if axis.defined or uses_name or (leaves and is_unsure) or leaves & axis.leaves:
                 axis.choose()
 
     def dims(self) -> list[str]:
@@ -118,6 +129,10 @@ class Axis:
     def __init__(self, tensor: Tensor, place: int) -> None:
         self.tensor, self.place = tensor, place
         self.terms = [sample.axes[place] for sample in tensor.samples]
+        sizes = {(s.path, term.size) for s, term in zip(tensor.samples, self.terms, strict=True)}
+        self.variety = Counter(path for path, _ in sizes)
+        """For each chain of callers, how many sizes the axis took."""
+        self.leaves = frozenset[Atom]().union(*(term.leaves for term in self.terms))
         self.defined: Spelling | None = None
         """The symbol that the legend defines as this very axis."""
         self.spelling: Spelling | None = None
@@ -159,22 +174,22 @@ class Axis:
     def _holds(self, text: str) -> bool:
         if read_axis(text) is None:
             return False
-        is_exact = False
-        has_varied = len({term.size for term in self.terms}) > 1
-        for term, table in zip(self.terms, self.tensor.tables, strict=True):
+        exact_terms = []
+        for term, sample, table in zip(
+            self.terms, self.tensor.samples, self.tensor.tables, strict=True
+        ):
             rounded, exact = (evaluate(t, table.get) for t in (text, text.replace("//", "/")))
             if rounded is None or rounded.size != term.size:
                 return False
             if _unfixed(term) in map(_unfixed, (rounded, exact or rounded)):
-                is_exact |= (
-                    Origin.UNKNOWN not in term.origins or len(set(map(_is_lost, self.terms))) == 1
-                )
-            elif has_varied and Origin.UNKNOWN in term.origins | rounded.origins:
-                continue
+                exact_terms.append(term)
+            elif _is_lost(term) or _is_lost(rounded):
+                if self.variety[sample.path] == 1:
+                    return False
             # `(n+1)//2` also covers the runs in which `n` was even.
             elif not (term.is_settled and not term.is_whole and term.leaves == rounded.leaves):
                 return False
-        return is_exact
+        return len(exact_terms) == len(self.terms) or not all(map(_is_lost, exact_terms))
 
     def look_alikes(self) -> list[Spelling]:
         """The plain names that always had this axis's size: one for each different term."""
@@ -192,12 +207,10 @@ class Axis:
 
     def _counted(self) -> Spelling | None:
         """Where the trace was lost: the one name that kept step with the axis as it varied."""
-        count = len({term.size for term in self.terms})
-        is_open = all(
-            Origin.UNKNOWN in term.origins or term.is_settled or term.is_batch
-            for term in self.terms
-        )
-        is_open |= any(Origin.UNKNOWN in term.origins for term in self.terms)
+        pairs = zip(self.tensor.samples, self.terms, strict=True)
+        lost = [self.variety[sample.path] for sample, term in pairs if _is_lost(term)]
+        count = min(lost or self.variety.values())
+        is_open = lost or all(term.is_settled or term.is_batch for term in self.terms)
         if count == 1 or not is_open or any(Origin.DATA in term.origins for term in self.terms):
             return None
         found = self.look_alikes()

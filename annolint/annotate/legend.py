@@ -94,14 +94,12 @@ def _gains(axis: Axis) -> Iterator[tuple[tuple[str, Role], float]]:
         yield (axis.reference, role_of(term)), gain
     for reference, meaning in tensor.samples[first].references.items():
         role, meanings = role_of(meaning), tensor.meanings(reference)
-        is_eligible = role != (Origin.UNKNOWN,) and meaning.is_settled == reference.startswith(
-            "self."
-        )
-        if not is_eligible or not all(meanings):
+        is_setting = reference.startswith("self.")
+        if role == (Origin.UNKNOWN,) or meaning.is_settled != is_setting or not all(meanings):
             continue
         if meanings == axis.terms:
             yield (reference, role), gain
-        elif meaning.lone_atom in term.leaves:
+        elif meaning.lone_atom in term.leaves and not tensor.has_plain_name(meanings):
             yield (reference, role), 1 if spelling else MIN_GAIN
 
 

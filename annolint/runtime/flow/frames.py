@@ -120,6 +120,9 @@ class Frame:
 
     def arguments(self, node: ast.Call) -> tuple[list[Shadow], dict[str, Shadow]]:
         keywords = {given.arg: self.operand(given.value) for given in node.keywords if given.arg}
+        for spread in (self.operand(given.value) for given in node.keywords if not given.arg):
+            for name, value in spread.value.items() if type(spread.value) is dict else ():
+                keywords[name] = self.memory.known(value) or OPAQUE
         return self.elements(node.args), keywords
 
     def read(self, call: Call, name: str, value: object) -> Shadow:

@@ -19,7 +19,7 @@ from annolint.runtime.flow.shadows import (
     peek,
     tensor_facts,
 )
-from annolint.runtime.flow.syntax import mentions_cache
+from annolint.runtime.flow.syntax import CACHE, mentions_cache
 from annolint.runtime.flow.terms import Term, number, product, total
 from annolint.runtime.flow.uses import Use
 from annolint.runtime.tape import MISSING
@@ -68,7 +68,8 @@ class Invocation:
         if not self.use.shapes:
             return None
         use = self.use._replace(name=f"{name} {getattr(node.func, 'id', '')}")
-        return self._results(use, function_axes(use, False, mentions_cache(node)), is_torch=False)
+        has_cache = mentions_cache(node) or any(map(CACHE.search, use.keywords))
+        return self._results(use, function_axes(use, False, has_cache), is_torch=False)
 
     def operation(self, name: str) -> Shadow:
         use = self.use._replace(name=name)

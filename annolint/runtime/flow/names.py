@@ -41,6 +41,7 @@ class Names(NamedTuple):
             self.sizes[name] = shadow
         elif isinstance(shadow, Array):
             self.sizes.update({f"{name}.shape[{i}]": axis for i, axis in enumerate(shadow.axes)})
+            self.sizes.update({f"{name}.shape[-1]": axis for axis in shadow.axes[-1:]})
             if shadow.precision:
                 self.precisions[name] = shadow.precision
         elif is_sequence(shadow) and len(shadow) <= 6 and not depth:

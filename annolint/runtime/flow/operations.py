@@ -350,7 +350,8 @@ def _range(use: Use) -> Axes:
     if any(isinstance(bound, Array) for bound in bounds):
         return [Origin.DATA]
     start, end = (number(0), *bounds[:2])[-2:]
-    span, step = term_of(end) - start, term_of(use.get(2, "step", default=1))
+    given = use.get(2, "step", default=1)
+    span, step = term_of(end) - start, term_of(int(given) if given in (1.0, 2.0) else given)
     is_even = span.is_settled and not span.size % step.size
     return [span // step if is_even else (span + step - 1) // step]
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
-from functools import partial
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from annolint.runtime import conditions
@@ -32,6 +33,7 @@ MAX_SEEN = 512
 MAX_EQUALITIES = 512
 
 Simple = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr
+_QUOTABLE = re.compile(rf"\w+\.shape\[\d+\]|self\.(?:(?:{'|'.join(SETTINGS_NAMES)})\.)?\w+")
 _GIVEN = {Origin.SETTING, Origin.FIXED, Origin.INPUT}
 
 
@@ -60,6 +62,8 @@ class Sample(NamedTuple):
     is_building: bool
     is_assigned: bool
     """Whether the names were read after the assignment, and not before it."""
+    path: int = 0
+    """The same for one chain of callers, in every run."""
 
 
 class _History:
@@ -274,10 +278,13 @@ class _File:
         history.seen.add(key)
         own = own_names(call, self.interpreter.memory)
         visible = self.visible.under(call, own)
+        names = _relevant(own.sizes, shadow, lambda name, _: name.isidentifier())
+        quotable = {name: term for name, term in visible.items() if _is_quotable(name)}
+        references = _relevant(quotable, shadow, lambda _, term: Origin.INPUT in term.origins)
         sample = Sample(
             shadow.axes, shadow.precision,
-            _relevant(own.sizes, shadow), _quotable(visible, shadow), self._symbols(scope, visible),
-            own.precisions, fits_model, frame.is_building, is_assigned,
+            names, references, self._symbols(scope, visible),
+            own.precisions, fits_model, frame.is_building, is_assigned, frame.path,
         )  # fmt: skip
         if history.is_news(sample):
             history.count += 1
@@ -303,26 +310,19 @@ class _File:
         return {name: term for name in self.legend if (term := term_of(name))}
 
 
-def _relevant(sizes: dict[str, Term], array: Array) -> dict[str, Term]:
+@lru_cache(maxsize=8192)
+def _is_quotable(name: str) -> bool:
+    """A new legend entry refers to an axis of a variable, or to a setting of `self`."""
+    return _QUOTABLE.fullmatch(name) is not None
+
+
+def _relevant(
+    sizes: dict[str, Term], array: Array, also: Callable[[str, Term], object]
+) -> dict[str, Term]:
     leaves = frozenset[Atom]().union(*(axis.leaves for axis in array.axes))
+    shape = array.shape
     return {
         name: term
         for name, term in sizes.items()
-        if name.isidentifier() or term.size in array.shape or not leaves.isdisjoint(term.leaves)
-    }
-
-
-def _quotable(visible: dict[str, Term], array: Array) -> dict[str, Term]:
-    """The lengths of tensors, and the settings of `self`, that bear on these axes."""
-    leaves = frozenset[Atom]().union(*(axis.leaves for axis in array.axes))
-    holders = {"self", *(f"self.{name}" for name in SETTINGS_NAMES)}
-    return {
-        name: term
-        for name, term in visible.items()
-        if (
-            term.size in array.shape
-            or not leaves.isdisjoint(term.leaves)
-            or Origin.INPUT in term.origins
-        )
-        and ((name.count(".") == 1 and ".shape[" in name) or name.rpartition(".")[0] in holders)
+        if term.size in shape or not leaves.isdisjoint(term.leaves) or also(name, term)
     }

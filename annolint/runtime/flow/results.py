@@ -114,7 +114,7 @@ def _matched(
     for place, size in enumerate(shape):
         fitting = {term for term in offered if term.size == size}
         if axes[place] is None and size == 1:
-            axes[place] = ONE if fitting <= {ONE} and len(shape) > len(model.axes) else None
+            axes[place] = ONE if fitting <= {ONE} and len(shape) > len(model.axes) > 0 else None
         elif axes[place] is None and len(fitting) == 1:
             axes[place] = fitting.pop()
     # A layer may map its input to a width that happens to be the same.

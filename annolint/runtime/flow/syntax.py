@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from annolint.runtime.instrument import own_nodes
 
-_CACHE = re.compile("cache|past", re.IGNORECASE)
+CACHE = re.compile("cache|past", re.IGNORECASE)
 _FOLLOWED = (
     ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare,
     ast.BoolOp, ast.IfExp, ast.Tuple, ast.List, ast.Dict,
@@ -54,4 +54,4 @@ def targets(node: ast.expr) -> Iterator[ast.expr]:
 @lru_cache(maxsize=4096)
 def mentions_cache(node: ast.expr) -> bool:
     words = (getattr(n, "id", "") or getattr(n, "attr", "") for n in own_nodes([node]))
-    return any(_CACHE.search(word) for word in words)
+    return any(CACHE.search(word) for word in words)
