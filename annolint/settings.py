@@ -126,9 +126,14 @@ KEYS = {key.name.replace("_", "-"): key for key in fields(Settings) if key.metad
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return parse_toml(path.read_bytes(), path)
     except OSError as error:
         raise AnnolintError(f"{path}: {error.strerror}") from None
+
+
+def parse_toml(data: bytes, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise AnnolintError(f"{path}: a TOML file must be saved as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:

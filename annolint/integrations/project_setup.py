@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from annolint.errors import AnnolintError
-from annolint.settings import tomllib
+from annolint.settings import parse_toml
 
 HOOKS_FILE = ".pre-commit-config.yaml"
 _HOOK = """\
@@ -37,11 +38,9 @@ def settings_addition(folder: Path, placement: str) -> Addition:
     if shared.is_file():
         old = shared.read_bytes()
         text = _inserted(old.decode(), None, "\n" * bool(old) + f"[tool.annolint]\n{keys}")
-        try:
-            tomllib.loads(text.removeprefix("\ufeff"))
-        except tomllib.TOMLDecodeError:
-            pass  # `tool` is an inline table, which no later header may extend.
-        else:
+        # It fails where `tool` is an inline table, which no later header may extend.
+        with contextlib.suppress(AnnolintError):
+            parse_toml(text.encode(), shared)
             return Addition(shared, old, text.encode())
     return Addition(folder / "annolint.toml", None, keys.encode())
 

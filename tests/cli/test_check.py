@@ -45,7 +45,7 @@ def test_checked_code_is_never_run(write, cli):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ("placment = 'above'", "did you mean `placement`"),
+        ("place_ment = 'above'", "did you mean `placement`"),
         ("min_density = 30", "did you mean `min-density`"),
         ("placement = 'left'", 'one of "auto"'),
         ("min-density = 0.25", "percentage"),

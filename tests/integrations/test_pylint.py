@@ -35,7 +35,7 @@ def test_our_settings_and_pylints_disable(write, pylint):
 
 
 def test_broken_settings_are_a_message_and_no_crash(write, pylint):
-    write("annolint.toml", "placment = 1")
+    write("annolint.toml", "place_ment = 1")
     write("a.py", BARE)
     (message,) = pylint("a.py")
     assert (message["message-id"], "placement" in message["message"]) == ("F9000", True)

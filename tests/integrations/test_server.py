@@ -47,7 +47,7 @@ def test_findings_follow_edits_through_half_typed_code(connect):
 
 def test_settings_are_followed_as_they_change(connect, write):
     client = connect()
-    write("annolint.toml", "placment = 1")
+    write("annolint.toml", "place_ment = 1")
     assert "did you mean `placement`" in client.open("a.py", BAD)[0]["message"]
     write("annolint.toml", "language = 'zh'")
     assert "规范译名" in client.change(BAD)[0]["message"]
