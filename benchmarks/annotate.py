@@ -20,11 +20,11 @@ from annolint.edits import Edit, apply_edits, delete_lines
 from annolint.source.reader import read_document
 from benchmarks.corpus import model_files
 
-# The rules were written against these, and so they do not count.
 TUNING = "bart bert deepseek_v3 gpt2 gpt_neox llama mixtral qwen3 t5 vit"
-HELD_OUT = """albert bloom cohere distilbert electra falcon gemma gemma2 glm4 gpt_bigcode gptj
-granite marian mistral mpnet mpt nemotron olmo2 olmoe opt pegasus phi phi3 qwen2_moe roberta
-starcoder2"""
+# Drawn at random from those that build at all four sizes and had not been looked at.
+HELD_OUT = """afmoe arcee biogpt codegen convbert eurobert glm_moe_dsa hyperclovax ibert jais2
+jina_embeddings_v3 lara_mini longformer longt5 minicpm5_moe ministral mobilenet_v1 nystromformer
+olmo olmo_hybrid pp_lcnet qwen3_moe roformer seamless_m4t_v2 trocr vaultgemma"""
 CHECKS = {"a fourth size": "3", "generation": "3 generate", "bfloat16": "3 bfloat16"}
 
 
@@ -70,7 +70,8 @@ def measure(folder: Path, runs: int) -> None:
     print(f"  findings of check on the notes: {len(findings)}")
     for name, arguments in CHECKS.items():
         claims = annolint("verify", folder, run_option(folder, arguments))["claims"]
-        verdicts = Counter({"refuted": 0}) | Counter(claim["verdict"] for claim in claims)
+        verdicts = Counter(refuted=0)
+        verdicts.update(claim["verdict"] for claim in claims)
         print(f"  verify, {name}: " + ", ".join(f"{n} {v}" for v, n in sorted(verdicts.items())))
 
 

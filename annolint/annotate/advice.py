@@ -32,6 +32,12 @@ _NAMELESS = Text(
 )
 
 
+_OWN = Text(
+    "the code can make it differ from every size in scope; give it a variable or a legend entry",
+    "代码可能使它不同于作用域内的任何尺寸；请用变量或图例为它命名",
+)
+
+
 def advise(draft: Draft) -> Iterator[Text]:
     for description in draft.descriptions:
         name = description.target
@@ -42,10 +48,14 @@ def advise(draft: Draft) -> Iterator[Text]:
 
 
 def _why(axis: Axis) -> Text:
+    if not axis.yields_to_runs:
+        return _OWN
     sizes = sorted({term.size for term in axis.terms})
     names = [f"`{spelling.text}`" for spelling in axis.look_alikes()[:MAX_NAMES]]
     template = _SEVERAL if len(names) > 1 else _ONE if names else _CONSTANT
     if len(sizes) > 1 and len(names) < 2:
         template = _NAMELESS
-    listed = Text(" and ".join(names), "、".join(names))
+    listed = Text(
+        " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])), "、".join(names)
+    )
     return template.format(names=listed, size=", ".join(map(str, sizes[:MAX_NAMES])))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from annolint.annotate.spelling import Speller, Spelling, join, literal
 from annolint.notes.axes import read_axis
 from annolint.runtime.flow.recorder import Sample, Site
 from annolint.runtime.flow.terms import Atom, Origin, Term, evaluate, number
+from annolint.runtime.scope import Legend
 
 LEGEND_COST = 0.8
 PLAIN_COST = 1.35
@@ -44,10 +45,10 @@ class Symbol(NamedTuple):
 class Tensor:
     """A site's samples, with the names that `verify` would resolve in each."""
 
-    def __init__(self, site: Site, samples: Sequence[Sample], legend: Mapping[str, object]) -> None:
+    def __init__(self, site: Site, samples: Sequence[Sample], legend: Legend) -> None:
         self.site, self.samples = site, samples
         self.costs = dict.fromkeys(legend, LEGEND_COST)
-        self.symbols: dict[str, str] = {}
+        self.definitions = {meaning: name for name, meaning in legend.items()}
         self.tables = [self._names(sample, legend) for sample in samples]
         ranks = {len(sample.axes) for sample in samples}
         self.has_one_rank = len(ranks) == 1
@@ -59,7 +60,7 @@ class Tensor:
         )
         self.axes = [Axis(self, place) for place in places]
 
-    def _names(self, sample: Sample, legend: Mapping[str, object]) -> dict[str, Term]:
+    def _names(self, sample: Sample, legend: Legend) -> dict[str, Term]:
         target = self.site.target
         names = {name: term for name, term in sample.names.items() if name not in legend}
         if sample.is_assigned:
@@ -85,9 +86,11 @@ class Tensor:
         is_rebound = is_meant and not self.samples[0].is_assigned
         replaced = [table.get(symbol.name) for table in self.tables]
         leaves = {atom for term in (*meanings, *replaced) if term for atom in term.leaves}
-        self.symbols[symbol.name] = symbol.reference
+        self.definitions[symbol.reference] = symbol.name
         is_setting = symbol.reference.startswith("self.")
-        self.costs[symbol.name] = (1.1 if is_setting else LEGEND_COST) + len(self.symbols) / 1000
+        self.costs[symbol.name] = (1.1 if is_setting else LEGEND_COST) + len(
+            self.definitions
+        ) / 1000
         for table, term in zip(self.tables, meanings, strict=True):
             table.pop(symbol.name, None)
             if term and is_meant:
@@ -135,12 +138,22 @@ class Axis:
         self.leaves = frozenset[Atom]().union(*(term.leaves for term in self.terms))
         self.defined: Spelling | None = None
         """The symbol that the legend defines as this very axis."""
+        if name := tensor.definitions.get(self.reference):
+            is_own_length = all(t.is_sequence or Origin.DATA in t.origins for t in self.terms)
+            self.defined = Spelling(MAX_COST, name) if is_own_length else None
         self.spelling: Spelling | None = None
         self.choose()
 
     @property
     def reference(self) -> str:
         return f"{self.tensor.site.target}.shape[{self.place}]"
+
+    @property
+    def yields_to_runs(self) -> bool:
+        """Not so a length that the code itself can make differ from the one that it equals."""
+        if any(Origin.DATA in term.origins for term in self.terms):
+            return False
+        return any(map(_is_lost, self.terms)) or all(t.is_settled or t.is_batch for t in self.terms)
 
     def defines(self, reference: str, role: Role) -> bool:
         return reference == self.reference and any(role_of(term) == role for term in self.terms)
@@ -210,8 +223,7 @@ class Axis:
         pairs = zip(self.tensor.samples, self.terms, strict=True)
         lost = [self.variety[sample.path] for sample, term in pairs if _is_lost(term)]
         count = min(lost or self.variety.values())
-        is_open = lost or all(term.is_settled or term.is_batch for term in self.terms)
-        if count == 1 or not is_open or any(Origin.DATA in term.origins for term in self.terms):
+        if count == 1 or not self.yields_to_runs:
             return None
         found = self.look_alikes()
         if not found and count >= ENOUGH_SIZES:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from annolint.runtime.calls import Call
 from annolint.runtime.flow.frames import Frame, variable
-from annolint.runtime.flow.indexing import ONE, shortened
+from annolint.runtime.flow.indexing import FEW, ONE, shortened
 from annolint.runtime.flow.shadows import Array, Precision, Shadow, Source, is_sequence
 from annolint.runtime.flow.syntax import mentions_cache, targets
 from annolint.runtime.flow.terms import InputAxis, Origin, Term, of_atom, product, symbol
@@ -53,11 +53,11 @@ class Shortcut(NamedTuple):
 
 
 def notice(frame: Frame, node: ast.Compare, left: Shadow, right: Shadow) -> None:
-    """Sizes that are equal, and a length held against a limit, may compare otherwise next time."""
+    """Sizes that are equal, and a size held against a limit, may compare otherwise next time."""
     if isinstance(left, Term) and isinstance(right, Term):
         frame.coincidences.pop(node, None)
         sizes = [term for term in (left, right) if not term.is_number]
-        is_limit = len({term.is_settled for term in sizes}) == 2
+        is_limit = all(term.size > FEW for term in (left, right) if term.is_number)
         is_order = not isinstance(node.ops[0], ast.Eq | ast.NotEq)
         if sizes and left != right and (left.size == right.size or (is_limit and is_order)):
             frame.coincidences[node] = product(sizes)

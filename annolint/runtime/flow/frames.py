@@ -160,8 +160,11 @@ class Frame:
         self.is_building |= node.name == "__init__" and is_module(receiver)
         positional = [parameter.arg for parameter in (*node.args.posonlyargs, *node.args.args)]
         passed = self._passed([name for name in positional if name != call.function.receiver])
+        # A decorator may stand between, and then only a tensor's identity tells.
+        waiting = list(self.caller.operands.values()) if self.caller else []
+        pending = {array.identity: array for array in arrays_in(waiting)}
         for name, value in values.items():
-            shadow = passed.get(name) if passed else None
+            shadow = (passed or {}).get(name) or pending.get(id(value))
             if isinstance(shadow, Array) and shadow.identity not in (id(value), None):
                 shadow = None
             if passed is not None and name not in passed and type(value) is int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -101,8 +102,10 @@ def map_terms(shadow: Shadow, change: Callable[[Term], Term]) -> Shadow:
     return change(shadow) if isinstance(shadow, Term) else shadow
 
 
-def tensor_facts(value: object) -> Facts | None:
+def tensor_facts(value: Any) -> Facts | None:
     """NumPy's methods share torch's names and not always their meaning, so arrays are left out."""
+    if type(value) is getattr(sys.modules.get("torch"), "Tensor", None) and not value.is_nested:
+        return Facts(tuple(value.shape), dtype_name(value.dtype), "", False)  # Five times as fast.
     return facts_of(value) if is_a(value, "torch", "Tensor") else None
 
 
@@ -156,6 +159,8 @@ class Memory:
     ) -> Shadow:  # fmt: skip
         """The value's shadow: as much of the proposed one as is true, and new atoms for the rest."""
         kind = type(value)
+        if array := self._fit_array(shadow, value, label, origin):
+            return array
         if kind is int or is_a(value, "numpy", "integer"):
             is_right = isinstance(shadow, Term) and shadow.size == value
             return shadow if is_right else symbol(origin, label, int(value))
@@ -169,7 +174,7 @@ class Memory:
         if is_a(value, "torch", "dtype"):
             is_right = isinstance(shadow, Precision) and shadow.dtype == dtype_name(value)
             return shadow if is_right else Precision(dtype_name(value), label)
-        return self._fit_array(shadow, value, label, origin) or Thing(value)
+        return Thing(value)
 
     def _fit_sequence(
         self, shadow: Shadow, elements: Sequence[Any], label: Hashable, origin: Origin, depth: int
