@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from annolint.notes.axes import is_variadic, is_wildcard
 from annolint.notes.expressions import Number, parse_expression
@@ -14,15 +14,21 @@ from annolint.runtime import conditions
 from annolint.runtime.checks import Aspect, Check, Excuse, Gap
 from annolint.runtime.objects import dtype_name, metadata
 from annolint.runtime.scope import Scope, Size, measures
-from annolint.runtime.tape import Slot
+from annolint.runtime.tape import Slot, Term
 
 _IMAGE_AXIS = re.compile(r"\d+|(?:\w+_)?(?:h|w|height|width|高度?|宽度?)(?![a-z]).*", re.IGNORECASE)
+
+Axis = TypeVar("Axis")
 
 
 class Tensor(NamedTuple):
     slot: Slot
-    shape: tuple[int, ...]
+    axes: tuple[Slot, ...]
     reference: str | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.value for axis in self.axes)
 
 
 @dataclass
@@ -61,7 +67,7 @@ def compare(check: Check, tensor: Tensor, scope: Scope) -> Comparison:
     return result
 
 
-def align(dims: tuple[str, ...], shape: tuple[int, ...]) -> list[tuple[str, int]] | None:
+def align(dims: tuple[str, ...], shape: tuple[Axis, ...]) -> list[tuple[str, Axis]] | None:
     """Each axis with its actual size, less what `...` covers. None if the rank is wrong."""
     variadic = [index for index, dim in enumerate(dims) if is_variadic(dim)]
     if not variadic:
@@ -78,17 +84,28 @@ def fits(claimed: Number, actual: int) -> bool:
     return math.floor(claimed) <= actual <= math.ceil(claimed)
 
 
+def _matches(size: Size, actual: Slot, scope: Scope) -> bool:
+    """`fits`, as an assumption of the tape."""
+    is_right = fits(size.value, actual.value)
+    operands = size.slot.origin, actual.origin
+    if size.value == actual.value:
+        scope.tape.assume("{} == {}", *operands)
+    else:
+        scope.tape.assume("{} == {}", Term.call(fits, *operands), is_right)
+    return is_right
+
+
 def _compare_shape(check: Check, dims: tuple[str, ...], result: Comparison, scope: Scope) -> None:
     shape = result.tensor.shape
-    axes = align(dims, shape)
+    axes = align(dims, result.tensor.axes)
     if axes is None:
         result.wrong.add(Aspect.SHAPE)
         if check.is_plain and _is_image_without_batch(dims, shape, scope):
             result.excuse = Excuse.FOREIGN
         return
-    for dim, actual in axes:
+    for dim, axis in axes:
         if not is_wildcard(dim):
-            result.axes.append((dim, _claimed_size(check, dim, actual, result, scope), actual))
+            result.axes.append((dim, _claimed_size(check, dim, axis, result, scope), axis.value))
     for index, (dim, claimed, actual) in enumerate(result.axes):
         if claimed is None and (implied := _implied_size(dim, result.free, scope)) is not None:
             result.axes[index] = (dim, implied, actual)
@@ -101,39 +118,40 @@ def _compare_shape(check: Check, dims: tuple[str, ...], result: Comparison, scop
 
 
 def _claimed_size(
-    check: Check, dim: str, actual: int, result: Comparison, scope: Scope
+    check: Check, dim: str, actual: Slot, result: Comparison, scope: Scope
 ) -> Number | None:
     """Both sides of `n=3` must hold, so a wrong one is preferred."""
-    values = []
+    sizes = []
     is_proof = False
     gaps = set()
     for side in dim.split("="):
         size, is_circular = _resolve(check, side, actual, result.tensor, scope)
         if size is None:
-            result.free.setdefault(side, actual)
+            result.free.setdefault(side, actual.value)
             gaps.add((Gap.FREE, side))
             continue
-        values.append(size.value)
+        sizes.append(size)
         is_proof |= not is_circular
         gaps |= {(Gap.CIRCULAR, side)} if is_circular else set()
     if not is_proof:
         result.gaps |= gaps
-    return min(values, key=lambda value: fits(value, actual), default=None)
+    worst = min(sizes, key=lambda size: _matches(size, actual, scope), default=None)
+    return None if worst is None else worst.value
 
 
 def _resolve(
-    check: Check, axis: str, actual: int, tensor: Tensor, scope: Scope
+    check: Check, axis: str, actual: Slot, tensor: Tensor, scope: Scope
 ) -> tuple[Size | None, bool]:
     """The size, and whether it was measured on the very tensor that it is claimed of."""
     size = scope.size(axis)
-    if size and fits(size.value, actual):
+    if size and _matches(size, actual, scope):
         name = tensor.reference
         return size, name is not None and any(measures(used, name) for used in size.measured)
     # In `x = f(x)`, a legend's `x.shape[1]` may mean the old `x` or the new.
     if rebinds := check.subject.rebinds:
         later = Scope(scope.tape, scope.legend, rebinds).size(axis)
         is_own = later is not None and any(measures(used, rebinds) for used in later.measured)
-        if later and is_own and (size is None or fits(later.value, actual)):
+        if later and is_own and (size is None or _matches(later, actual, scope)):
             return later, True
     if size and size.is_borrowed and scope.ask(conditions.is_in_backward):
         return None, False

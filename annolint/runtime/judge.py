@@ -92,12 +92,17 @@ class _Station(Memo[tuple[Effect, ...]]):
 
     def _judge(self, tape: Tape) -> tuple[Effect, ...]:
         execution = _Execution(tape, self.legend)
-        return tuple(effect for case in self.cases for effect in case.judge(execution))
+        effects = tuple(effect for case in self.cases for effect in case.judge(execution))
+        if execution.is_routine and not effects:
+            tape.outcome = ()
+        return effects
 
 
 class _Execution:
     def __init__(self, tape: Tape, legend: Legend) -> None:
         self.scope = Scope(tape, legend)
+        self.is_routine = True
+        """Other sizes that meet the tape's assumptions would add nothing to the evidence."""
 
     @cached_property
     def surroundings(self) -> tuple[dict[str, int], str | None]:
@@ -126,6 +131,8 @@ class _Case:
             evidence.gaps.add((found, str(detail)))
         else:
             comparisons = [compare(check, tensor, execution.scope) for tensor in found]
+            if any(comparison.wrong or comparison.free for comparison in comparisons):
+                execution.is_routine = False
             effects = list(self._weigh(self._decisive(comparisons, bool(detail)), execution))
         self._write()
         return effects
@@ -172,13 +179,20 @@ class _Case:
         evidence.matched |= result.matched
         evidence.proved |= result.proved
         evidence.gaps |= result.gaps
-        for first, second in check.pairs:
-            sizes = scope.size(first), scope.size(second)
-            if sizes[0] and sizes[1] and sizes[0].value != sizes[1].value:
-                evidence.apart.add((first, second))
+        self._tell_apart(scope)
         if has_free_names and not check.is_aside:
             known = {n: v for axis in result.free for n, v in known_sizes(axis, scope).items()}
             yield FreeNames(check, result.free, known, partial(self._refute, example))
+
+    def _tell_apart(self, scope: Scope) -> None:
+        for pair in self.check.pairs:
+            first, second = map(scope.size, pair)
+            if pair in self.evidence.apart or not (first and second):
+                continue
+            if first.value == second.value:
+                scope.tape.assume("{} == {}", first.slot.origin, second.slot.origin)
+            else:
+                self.evidence.apart.add(pair)
 
     def _sample(self, result: Comparison, execution: _Execution, is_needed: bool) -> Sample:
         facts = facts_of(result.tensor.slot.value)
@@ -194,6 +208,11 @@ class _Case:
             sample = Sample(sample.facts, sizes | own, model_dtype)
         if is_new:
             samples.append(sample)
+            execution.is_routine = False
+        elif len(samples) < MAX_SAMPLES:
+            # Any other shape would be a new sample.
+            for axis in result.tensor.axes:
+                execution.scope.tape.pin(axis)
         return sample
 
     def _refute(self, example: Counterexample, conflict: tuple[str, int, int] | None) -> None:

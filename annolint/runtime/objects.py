@@ -9,7 +9,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType, MemberDescriptorType
 from typing import Any, NamedTuple
 
-from annolint.runtime.tape import MISSING, Read, Slot, Tape, Yields
+from annolint.runtime.tape import MISSING, Read, Slot, Tape, Term, Yields
 
 NOTHING = Slot(MISSING)
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
@@ -69,8 +69,9 @@ def _gradient(tensor: Any, _: None) -> object:
     return tensor.grad if tensor.is_leaf or tensor.retains_grad else None
 
 
-METADATA = Read(_metadata, Yields.FACT)
-_PLAIN_METADATA = {name: Read(_metadata, Yields.FACT, "{v}." + name) for name in Facts._fields}
+_KINDS = {name: Yields.SIZES if name == "shape" else Yields.FACT for name in Facts._fields}
+_METADATA = {name: Read(_metadata, kind) for name, kind in _KINDS.items()}
+_PLAIN_METADATA = {name: Read(_metadata, kind, "{v}." + name) for name, kind in _KINDS.items()}
 GET = Read(lambda v, k: dict.get(v, k, MISSING), Yields.ANYTHING, "{v}.get({k}, {missing})")
 _ITEM = Read(GET.function, Yields.ANYTHING)
 _VARS = Read(lambda v, k: object.__getattribute__(v, "__dict__"), Yields.CONTAINER)
@@ -85,11 +86,20 @@ _GRADIENT = Read(_gradient, Yields.ANYTHING)
 
 def metadata(tape: Tape, array: Slot, name: str) -> Any:
     """One field of `Facts`, as torch gives it; None for what is no array."""
+    return _read_metadata(tape, array, name).value
+
+
+def shape_of(tape: Tape, array: Slot) -> Slot | None:
+    shape = _read_metadata(tape, array, "shape")
+    return None if shape.value is None else shape
+
+
+def _read_metadata(tape: Tape, array: Slot, name: str) -> Slot:
     if not is_array(array.value):
-        return None
+        return Slot(None)
     torch = sys.modules.get("torch")
     is_plain = torch and type(array.value) in (torch.Tensor, torch.nn.Parameter)
-    return tape.read(_PLAIN_METADATA[name] if is_plain else METADATA, array, name).value
+    return tape.read((_PLAIN_METADATA if is_plain else _METADATA)[name], array, name)
 
 
 def facts_of(value: object) -> Facts | None:
@@ -104,26 +114,28 @@ def dtype_name(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def length(tape: Tape, owner: Slot) -> int | None:
-    if shape := metadata(tape, owner, "shape"):
-        return int(shape[0])
+def length(tape: Tape, owner: Slot) -> Slot:
+    """Its value is None for what has no length."""
+    if (shape := shape_of(tape, owner)) and shape.value:
+        return shape.size_at(0)
     if is_a(owner.value, "torch.nn", "ModuleList") or is_a(owner.value, "torch.nn", "Sequential"):
         owner = attribute(tape, owner, "_modules")
     for base in (tuple, list, dict):
         if issubclass(type(owner.value), base):
-            return int(tape.read(_LENGTH, owner, base).value)
-    return None
+            return tape.read(_LENGTH, owner, base)
+    return Slot(None)
 
 
 def item(tape: Tape, owner: Slot, key: int | str) -> Slot:
     kind = type(owner.value)
     if issubclass(kind, tuple | list) and isinstance(key, int):
-        return tape.read(_ELEMENT, owner, key)
+        element = tape.read(_ELEMENT, owner, key)
+        return owner.size_at(key) if owner.term and element.value is not MISSING else element
     if issubclass(kind, dict):
         return tape.read(_ITEM, owner, key)
     if is_a(owner.value, "torch.nn", "Module"):
         if isinstance(key, int) and key < 0:
-            key += length(tape, owner) or 0
+            key += length(tape, owner).value or 0
         return attribute(tape, owner, str(key))
     return NOTHING
 
@@ -168,8 +180,12 @@ def _array_attribute(tape: Tape, array: Slot, name: str) -> Slot:
         if not is_a(array.value, "torch", "Tensor"):
             return NOTHING
         return array if name == "data" else tape.read(_GRADIENT, array)
-    shape = metadata(tape, array, "shape")
-    return NOTHING if shape is None else Slot(tuple(shape) if name == "shape" else len(shape))
+    shape = shape_of(tape, array)
+    if shape is None:
+        return NOTHING
+    if name == "ndim":
+        return Slot(len(shape.value))
+    return Slot(tuple(shape.value), None, Term("{}", (shape.origin,)))
 
 
 def _declaration(kind: type, name: str) -> tuple[type | None, Any]:
@@ -189,7 +205,10 @@ class _StandIn:
         tape, owner = object.__getattribute__(self, "parts")
         slot = attribute(tape, owner, name)
         is_fact = type(slot.value) is int or (name == "shape" and is_array(owner.value))
-        return slot.value if is_fact else _StandIn(tape, slot)
+        if not is_fact:
+            return _StandIn(tape, slot)
+        tape.pin(slot)
+        return slot.value
 
 
 def _property(tape: Tape, owner: Slot, declared: property) -> Slot:

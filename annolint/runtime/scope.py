@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from annolint.notes.expressions import Number, parse_expression
 from annolint.runtime import objects
 from annolint.runtime.calls import Call, Function, Question
-from annolint.runtime.objects import GET, NOTHING, attribute, is_a, metadata
-from annolint.runtime.tape import MISSING, Memo, Read, Slot, Tape, Yields
+from annolint.runtime.objects import GET, NOTHING, attribute, is_a, shape_of
+from annolint.runtime.tape import MISSING, Memo, Read, Slot, Tape, Term, Yields
 
 Legend = Mapping[str, str | None]
 """Each symbol's expression; None for one that is explained in prose."""
@@ -30,15 +30,20 @@ _GLOBALS = Read(
 _ARGUMENT = Read(lambda value, _: value, Yields.ANYTHING, "{v}")
 _ITSELF = Read(_ARGUMENT.function, Yields.FACT, "{v}")
 _INTEGER = Read(lambda value, _: int(value), Yields.FACT)
-_BORROW = Read(Call.borrow, Yields.FACT, "{v}.borrowed.get({k}) or {v}.borrow({k})")
+_BORROW = Read(Call.borrow, Yields.SIZES, "{v}.borrowed.get({k}) or {v}.borrow({k})")
 _ASK = Read(lambda _, question: question(), Yields.FACT, "{k}()")
 
 
 class Size(NamedTuple):
-    value: Number
+    slot: Slot
     measured: frozenset[str] = frozenset()
     """The references to this call's own variables that it was computed from."""
     is_borrowed: bool = False
+
+    @property
+    def value(self) -> Number:
+        value: Number = self.slot.value
+        return value
 
 
 class Scope:
@@ -55,8 +60,8 @@ class Scope:
         """A fact about the process, such as whether gradients are on."""
         return self.tape.read(_ASK, self.tape.call, question).value
 
-    def borrow(self, question: Question) -> Any:
-        return self.tape.read(_BORROW, self.tape.call, question).value
+    def borrow(self, question: Question) -> Slot:
+        return self.tape.read(_BORROW, self.tape.call, question)
 
     def local(self, name: str) -> Slot:
         if name == self.rebound:
@@ -84,17 +89,17 @@ class Scope:
         is_setting = is_a(slot.value, "torch", "dtype") or is_a(slot.value, "torch", "device")
         return self.tape.read(_ITSELF, slot).value if is_setting else None
 
-    def integer(self, reference: str, with_globals: bool = True) -> int | None:
+    def integer(self, reference: str, with_globals: bool = True) -> Slot | None:
         """The first size that the reference gives: in locals, `self`, its settings, or globals."""
         is_length = reference.startswith("len(")
         root, steps = _parse_reference(reference[4:-1] if is_length else reference)
         for start in self._meanings(root, not steps and not is_length, with_globals):
             slot = self._follow(start, steps)
-            value = objects.length(self.tape, slot) if is_length else slot.value
-            if type(value) is not int and is_a(value, "numpy", "integer"):
-                value = self.tape.read(_INTEGER, slot).value
-            if type(value) is int and value >= 0:
-                return value
+            slot = objects.length(self.tape, slot) if is_length else slot
+            if type(slot.value) is not int and is_a(slot.value, "numpy", "integer"):
+                slot = self.tape.read(_INTEGER, slot)
+            if _is_size(slot):
+                return slot
         return None
 
     def size(self, text: str) -> Size | None:
@@ -119,15 +124,14 @@ class Scope:
         if text in self.legend:
             meaning = self.legend[text]
             if meaning is None:
-                value = self.local(text).value
-                return Size(value) if type(value) is int and value >= 0 else None
+                return Size(local) if _is_size(local := self.local(text)) else None
             if size := self._evaluate(meaning, defines=text):
                 return size
         expression = parse_expression(text)
         if expression is None or expression.program != (text,):
             return self._evaluate(text, defines=None)
-        value = self.integer(text)
-        return None if value is None else Size(value, frozenset([text]))
+        slot = self.integer(text)
+        return None if slot is None else Size(slot, frozenset([text]))
 
     def _evaluate(self, text: str, defines: str | None) -> Size | None:
         expression = parse_expression(text)
@@ -140,11 +144,17 @@ class Scope:
         if len(expression.program) == 1 and names:
             return sizes.get(names[0])
         known = {name: size for name, size in sizes.items() if size}
-        value = expression.evaluate(lambda name: known[name].value if name in known else None)
+        if len(known) < len(names):
+            return None
+        value = _calculate(text, *(known[name].value for name in names))
+        term = Term.call(_calculate, text, *(known[name].slot.origin for name in names))
+        if names:
+            self.tape.assume("{} is None" if value is None else "{} is not None", term)
         if value is None:
             return None
+        slot = Slot(value, None, term if names else None)
         measured = frozenset[str]().union(*(size.measured for size in known.values()))
-        return Size(value, measured, any(size.is_borrowed for size in known.values()))
+        return Size(slot, measured, any(size.is_borrowed for size in known.values()))
 
     def _references(self, references: tuple[str, ...]) -> dict[str, Size]:
         """Those of one definition all come from one call: this one, or else a caller.
@@ -152,8 +162,9 @@ class Scope:
         Globals come last, or a script's own `input_ids` would hide the model's parameter.
         """
         values = _integers(self, references)
-        if not values and (borrowed := self.borrow(_question(references))):
-            return {n: Size(v, is_borrowed=True) for n, v in zip(references, borrowed, strict=True)}
+        if not values and (borrowed := self.borrow(_question(references))).value:
+            pairs = zip(references, borrowed.sizes(), strict=True)
+            return {name: Size(slot, is_borrowed=True) for name, slot in pairs}
         values = values or _integers(self, references, may_all_be_global=True)
         return {n: Size(v, frozenset([n])) for n, v in zip(references, values, strict=False)}
 
@@ -188,9 +199,26 @@ class Scope:
             elif kind == "item":
                 slot = objects.item(self.tape, slot, key)
             else:
-                shape = metadata(self.tape, slot, "shape") if kind == "numel" else None
-                slot = NOTHING if shape is None else Slot(math.prod(shape))
+                slot = _product(shape_of(self.tape, slot) if kind == "numel" else None)
         return slot
+
+
+def _is_size(slot: Slot) -> bool:
+    return type(slot.value) is int and slot.value >= 0
+
+
+def _product(shape: Slot | None) -> Slot:
+    if shape is None:
+        return NOTHING
+    return Slot(math.prod(shape.value), None, Term.call(math.prod, shape.origin))
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _calculate(text: str, *values: Number) -> Number | None:
+    """The values are those of the expression's names, in order."""
+    expression = parse_expression(text)
+    assert expression is not None
+    return expression.evaluate(dict(zip(expression.names, values, strict=True)).get)
 
 
 def attribute_names(value: object) -> list[str]:
@@ -230,7 +258,7 @@ def _parse_reference(reference: str) -> tuple[str, tuple[tuple[str, Any], ...]]:
 
 def _integers(
     scope: Scope, references: tuple[str, ...], may_all_be_global: bool = False
-) -> tuple[int, ...]:
+) -> tuple[Slot, ...]:
     """All of them, or none."""
     needs_local = bool(scope.call.variables) and not may_all_be_global
     found = [scope.integer(reference, with_globals=not needs_local) for reference in references]
@@ -240,20 +268,20 @@ def _integers(
     return values if len(values) == len(references) else ()
 
 
-def _remembered(compute: Callable[[Scope], tuple[Any, ...]]) -> Question:
-    """A question that calls answer through a memo; an empty tuple stands for no answer."""
-    memos: dict[Function, Memo[tuple[Any, ...]]] = {}
+@lru_cache(maxsize=4096)
+def _question(references: tuple[str, ...]) -> Question:
+    """Asks a call for all of these sizes; each function answers through a memo."""
+    memos: dict[Function, Memo[tuple[int, ...]]] = {}
+
+    def compute(tape: Tape) -> tuple[int, ...]:
+        tape.outcome = _integers(Scope(tape, {}), references)
+        return tuple(slot.value for slot in tape.outcome)
 
     def question(call: Call) -> Any:
         memo = memos.get(call.function)
         if memo is None:
-            memo = memos[call.function] = Memo(lambda tape: compute(Scope(tape, {})))
+            memo = memos[call.function] = Memo(compute)
         answer = memo.latest(call, None)
         return (memo.search(call) if answer is None else answer) or None
 
     return question
-
-
-@lru_cache(maxsize=4096)
-def _question(references: tuple[str, ...]) -> Question:
-    return _remembered(lambda scope: _integers(scope, references))

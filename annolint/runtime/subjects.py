@@ -22,10 +22,10 @@ def find_tensors(subject: Subject, scope: Scope) -> tuple[list[Tensor], bool] | 
     if len(found) == 1 and first.value is MISSING and name and (row := _ROW.fullmatch(name)):
         whole = _tensor(scope, scope.find(row[1]), row[1])
         if whole and whole.shape:
-            return [whole._replace(shape=whole.shape[1:])], False
+            return [whole._replace(axes=whole.axes[1:])], False
     is_container = len(found) == 1 and _is_sequence(first.value)
     if is_container:
-        count = min(objects.length(scope.tape, first) or 0, MAX_ELEMENTS)
+        count = min(objects.length(scope.tape, first).value or 0, MAX_ELEMENTS)
         found = [(objects.item(scope.tape, first, index), None) for index in range(count)]
     tensors = [_tensor(scope, slot, name) for slot, name in found]
     if subject.element:
@@ -44,5 +44,5 @@ def _is_sequence(value: object) -> bool:
 
 
 def _tensor(scope: Scope, slot: Slot, name: str | None) -> Tensor | None:
-    shape = objects.metadata(scope.tape, slot, "shape")
-    return None if shape is None else Tensor(slot, tuple(shape), name)
+    shape = objects.shape_of(scope.tape, slot)
+    return None if shape is None else Tensor(slot, shape.sizes(), name)
