@@ -37,7 +37,7 @@ def take(x: Tensor, index: Tensor) -> Tensor:
 
 class Tail:
     # 【结构层】 只记得最近几个真实词元的缓存，大小不随上下文增长。滑动窗口用它存最近的向量，
-    # 压缩器用它存还没凑满的一块。
+    # 压缩器用它存下一个条目还要取材的词元。
     def __init__(self) -> None:
         self.kept: Tensor | None = None
 
@@ -56,7 +56,7 @@ class Tail:
             kept = joined[:, held + length - keep :]
             self.kept = kept.clone() if length > size else kept
             # 【工程层】 切片只是视图，会拖住整个 joined 不释放。长的预填充之后要复制出来；
-            # 解码时只多占一个词元，不值得复制。
+            # 解码时只多占刚送入的那一点，不值得复制。
         else:
             columns = torch.arange(held - keep, held, device=x.device) + real.sum(1, keepdim=True)
             # 【数据流层】 columns.shape=(B, L) | dtype=torch.int64
@@ -72,6 +72,8 @@ class CompressorState:
     def __init__(self) -> None:
         self.pending = Tail()
         # 【结构层】 存的是投影之后的内容和分数。块没凑满，softmax 的分母就还不知道，所以先原样留着。
+        self.waiting: list[Tensor] = []
+        # 【结构层】 排在 pending 之后、还没有投影的隐藏状态，总共不足一块。
         self.entries: Tensor | None = None
 
     def write(self, x: Tensor, numbers: Tensor, capacity: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from model_src.deepseek_v4.cache import CompressorState, Timeline, take
 from model_src.deepseek_v4.config import DeepseekV4Config
@@ -14,8 +15,8 @@ class Compressor(nn.Module):
     # 【结构层】 压缩器：把每 ratio 个词元合成一个压缩条目。DeepSeek-V3 压的是每个词元的宽度，缓存的条数不变；
     # 这里压的是条数。做法是带权重的池化：每个词元给出一份内容和一份分数，按分数加权平均。
     # 【结构层】 压缩稀疏注意力（CSA）打开 overlap，一个条目取材于本块和前一块；重度压缩注意力（HCA）只取本块。
-    # 【数据流层】 图例：B=x.shape[0]，S=x.shape[1]，R=self.ratio，P=self.span，De=self.dim，F=self.width，
-    # J=count，T=held+S，C=(timeline.past+x.shape[1])//self.ratio
+    # 【数据流层】 图例：B=x.shape[0]，S=x.shape[1]，R=self.ratio，P=self.span，De=self.dim，W=self.width，
+    # J=count，C=(timeline.past+x.shape[1])//self.ratio
     def __init__(self, config: DeepseekV4Config, dim: int, ratio: int, overlap: bool) -> None:
         super().__init__()
         self.dim, self.ratio, self.overlap = dim, ratio, overlap
@@ -34,16 +35,14 @@ class Compressor(nn.Module):
         """Absorb x (batch, length, hidden), and return every entry that a row can have by now."""
         ratio, length = self.ratio, x.shape[1]
         before, after = timeline.past // ratio, (timeline.past + length) // ratio
-        projected = torch.cat((self.kv_proj(x), self.gate_proj(x)), dim=-1)
-        # 【数据流层】 projected.shape=(B, S, 2*F) | dtype=model
-        # 【结构层】 前一半是内容，后一半是分数。这份内容与滑动窗口里的向量无关，各有各的投影。
-        tokens = state.pending.extend(projected, self.span - 1, timeline.real)
-        # 【算法层】 接上先前剩下的词元。一个条目最多还差一个词元就能完成，所以留 span-1 个总是够用。
         idle = before == after and timeline.real is None and not torch.is_grad_enabled()
         if idle and state.entries is not None:
+            state.waiting.append(x)
             return state.entries[:, :after]
-            # 【工程层】 没有凑满新的一块，就无事可做。flash：逐个词元解码时，
-            # 两种压缩器分别每 4 步和每 128 步才池化一次。
+            # 【工程层】 没有凑满新的一块，就连投影也先不做，攒到一起再乘，权重只需从内存读一遍。
+            # flash：逐个词元解码时，两种压缩器分别每 4 步和每 128 步才计算一次。
+        tokens = self.absorb(x, timeline.real, state)
+        # 【数据流层】 tokens.dtype=model，先前剩下的词元在前，本次送入的在后
         held, count = tokens.shape[1] - length, -(-length // ratio)
         start = timeline.positions[:, :1]
         numbers = start // ratio + torch.arange(count, device=x.device)
@@ -58,7 +57,7 @@ class Compressor(nn.Module):
         # 0 号取 -4 到 3。步长仍是 4，所以重叠并不增加条目。
         columns = (slots.flatten(1) - start + held).clamp(0, held + length - 1)
         blocks = take(tokens, columns).unflatten(1, (count, self.span))
-        # 【数据流层】 blocks.shape=(B, J, P, 2*F) | dtype=model
+        # 【数据流层】 blocks.shape=(B, J, P, 2*W) | dtype=model
         entries = self.kv_norm(self.pool(blocks, slots))
         # 【数据流层】 entries.shape=(B, J, De) | dtype=model
         # 【算法层】 互不相关的向量平均之后会变短。归一化把长度调回来，
@@ -70,9 +69,22 @@ class Compressor(nn.Module):
         return state.write(entries, numbers, before + count)[:, :after]
         # 【数据流层】 shape=(B, C, De) | dtype=model
 
+    def absorb(self, x: Tensor, real: Tensor | None, state: CompressorState) -> Tensor:
+        """Project the waiting tokens and x, and return them after the pending ones."""
+        if state.waiting:
+            x, state.waiting = torch.cat((*state.waiting, x), dim=1), []
+            if real is not None:
+                real = F.pad(real, (x.shape[1] - real.shape[1], 0), value=True)
+                # 【结构层】 只有不带填充的调用才会攒下词元，所以它们都是真实词元。
+        projected = torch.cat((self.kv_proj(x), self.gate_proj(x)), dim=-1)
+        # 【数据流层】 projected.shape=(B, x.shape[1], 2*W) | dtype=model
+        # 【结构层】 前一半是内容，后一半是分数。这份内容与滑动窗口里的向量无关，各有各的投影。
+        return state.pending.extend(projected, self.span - 1, real)
+        # 【算法层】 接上先前剩下的词元。一个尚未完成的条目至少还差一个词元，所以留 span-1 个总是够用。
+
     def pool(self, blocks: Tensor, slots: Tensor) -> Tensor:
         values, gates = blocks.float().chunk(2, dim=-1)
-        # 【数据流层】 values.shape=(B, J, P, F) | dtype=torch.float32
+        # 【数据流层】 values.shape=(B, J, P, W) | dtype=torch.float32
         gates = gates + self.position_bias.repeat(self.span // self.ratio, 1)
         if self.overlap:
             values, gates = self.own_halves(values), self.own_halves(gates)

@@ -24,7 +24,7 @@ def sinkhorn(logits: Tensor, rounds: int) -> Tensor:
     # 一条指令能同时处理许多词元。
     log_matrix = (matrix / (matrix.sum(dim=0) + EPS)).log()
     for _ in range(rounds - 1):
-        log_matrix = log_matrix.log_softmax(dim=1).log_softmax(dim=0)
+        log_matrix = log_matrix.log_softmax(1).log_softmax(0)
         # 【算法层】 取了对数，“除以总和”正好就是 log_softmax。先行后列，所以最后列和是准的，行和只是逼近 1。
         # 【工程层】 解码时矩阵极小，时间都花在算子的调用上。求和、加小量、相除是三次调用，这样写只有一次。
     return (log_matrix.exp() / (1 + EPS)).permute(2, 0, 1)
@@ -44,7 +44,7 @@ class StreamReader(nn.Module):
         self.fn = nn.Parameter(torch.zeros(self.n_outputs, self.n_streams * self.dim))
         self.base = nn.Parameter(torch.zeros(self.n_outputs))
         self.scale = nn.Parameter(torch.ones(len(self.sizes)))
-        # 【结构层】 每组系数都是静态与动态两部分之和：base 对所有词元相同，fn 随词元而变，scale 调节后者的分量。
+        # 【结构层】 每组系数都是静态与动态两部分之和：base 对所有词元相同，fn 随词元而变，scale 调节后者的大小。
 
     def read(self, streams: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The merged streams, and the logits of `more_outputs`."""
@@ -55,11 +55,13 @@ class StreamReader(nn.Module):
         with without_autocast(streams):
             dynamic = F.linear(flat, self.fn.float())
             # 【数据流层】 dynamic.shape=(B, S, Z) | dtype=torch.float32
-            parts = zip(
-                self.base.split(self.sizes), self.scale, dynamic.split(self.sizes, -1), strict=True
-            )
-            pre, *others = [torch.addcmul(base, scale, part) for base, scale, part in parts]
-            # 【算法层】 每组各乘自己的 scale，再加上 base 里属于自己的一段。
+            groups = zip(self.scale.unbind(), self.sizes, strict=True)
+            scales = torch.cat([scale.expand(size) for scale, size in groups])
+            logits = torch.addcmul(self.base, scales, dynamic)
+            # 【数据流层】 logits.shape=(B, S, Z) | dtype=torch.float32
+            # 【算法层】 每组的动态部分各乘自己的 scale，再加上 base。
+            # 【工程层】 先把 scale 铺到每个系数上，几组系数的乘和加就只要一次调用。
+            pre, *others = logits.split_with_sizes(self.sizes, -1)
             pre = pre.sigmoid() + EPS
             # 【数据流层】 pre.shape=(B, S, Hc) | dtype=torch.float32
             # 【算法层】 读系数在 0 到 1 之间，不会是负数，几条流就不会因为系数的符号而相互抵消。
@@ -68,7 +70,7 @@ class StreamReader(nn.Module):
             # 【数据流层】 merged.shape=(B, S, D) | dtype=torch.float32
             # 【算法层】 u=Σ_i a_i×X_i，u对应merged，a对应pre，X对应streams。子层看到的仍是一个普通宽度的向量，
             # 所以残差流加宽了，注意力和专家的计算量却不变。
-        return merged.to(self.fn.dtype), others
+        return merged.type_as(self.fn), others
 
 
 class HyperConnection(StreamReader):
@@ -86,7 +88,7 @@ class HyperConnection(StreamReader):
         # 【数据流层】 post.shape=(B, S, Hc) | dtype=torch.float32
         # 【算法层】 写系数在 0 到 2 之间。输入为 0 时是 2/(1+exp(0))=1，与普通的残差连接一样，原样加上去。
         square = (self.n_streams, self.n_streams)
-        mix = sinkhorn(logits.reshape(-1, *square), self.rounds).unflatten(0, streams.shape[:2])
+        mix = sinkhorn(logits.reshape(-1, *square), self.rounds).view(*post.shape, -1)
         # 【数据流层】 mix.shape=(B, S, Hc, Hc) | dtype=torch.float32
         # 【算法层】 混合矩阵要逐层连乘，不加约束就会失控：每个子层放大一成，86 个子层就是 1.1^86≈3629 倍。
         # 所以把它约束成双随机矩阵，这就是名字里的“流形”。这种矩阵不会放大信号，乘积也仍是双随机矩阵。
@@ -99,7 +101,7 @@ class HyperConnection(StreamReader):
             # 【数据流层】 mixed.shape=(B, S, Hc, D) | dtype=torch.float32
             # 【算法层】 乘的是转置。列和为 1，每条新流就是旧流的加权平均；行和为 1，每条旧流就恰好被分完，
             # 各条流的总和不变。
-            # 【工程层】 残差流的主干上如今有了矩阵乘法。不关掉 autocast，它每过一个子层就会被舍入成半精度一次。
+            # 【工程层】 残差流的主干上多了一次矩阵乘法。不关掉 autocast，它每过一个子层就会被舍入成半精度一次。
         return torch.addcmul(mixed, post.unsqueeze(-1), update.unsqueeze(2))
         # 【数据流层】 shape=(B, S, Hc, D) | dtype=torch.float32
         # 【算法层】 Y_j=Σ_i M_ij×X_i+c_j×y，Y对应返回值，M对应mix，X对应streams，c对应post，y对应update。

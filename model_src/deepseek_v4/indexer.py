@@ -10,6 +10,7 @@ from model_src.deepseek_v4.cache import CompressorState, Timeline
 from model_src.deepseek_v4.compressor import Compressor
 from model_src.deepseek_v4.config import DeepseekV4Config
 from model_src.deepseek_v4.rope import rotate
+from model_src.layers.matvec import Linear
 
 
 def chunk_size(x: Tensor) -> int:
@@ -37,7 +38,7 @@ class Indexer(nn.Module):
         self.top_k, self.ratio = config.index_topk, config.csa_ratio
         self.compressor = Compressor(config, self.dim, self.ratio, overlap=True)
         # 【结构层】 分块方式与注意力的压缩器相同，两边的条目按编号一一对应：这边是目录，那边是正文。
-        self.q_b_proj = nn.Linear(config.q_lora_rank, self.n_heads * self.dim, bias=False)
+        self.q_b_proj = Linear(config.q_lora_rank, self.n_heads * self.dim, bias=False)
         # 【结构层】 只有升维的一半，降维借用注意力已经算好的潜向量。
         self.weights_proj = nn.Linear(config.hidden_size, self.n_heads, bias=False)
 
@@ -61,18 +62,23 @@ class Indexer(nn.Module):
         # 【数据流层】 q.shape=(B, S, Hi, Di) | dtype=model
         weights = self.weights_proj(x) * (self.n_heads * self.dim) ** -0.5
         # 【数据流层】 weights.shape=(B, S, Hi) | dtype=model
-        # 【算法层】 每个词元自己决定各头占多大分量，可正可负。后面的常数不改变名次，
+        # 【算法层】 每个词元自己决定各头的权重，可正可负。后面的常数不改变名次，
         # 只影响训练时 softmax 的陡峭程度。
+        if x.shape[1] == 1 and timeline.real is None:
+            return self.select(self.score(q, weights, keys).float())
+            # 【工程层】 解码一个词元且没有填充时，已有的条目全都可见，分段和掩码都可以省掉。
         chunks = zip(q.split(chunk_size(x), 1), weights.split(chunk_size(x), 1), strict=True)
         scores = torch.cat([self.score(*chunk, keys) for chunk in chunks], dim=1).float()
         # 【数据流层】 scores.shape=(B, S, C) | dtype=torch.float32
         # 【工程层】 分段打分，每段算完就把头这一维加掉。一次算完的话，中间结果是 scores 的 n_heads 倍大。
         future = torch.arange(keys.shape[1], device=x.device) >= timeline.completed(self.ratio)
         # 【数据流层】 future.shape=(B, S, C) | dtype=torch.bool
-        scores = scores.masked_fill(future, torch.finfo(scores.dtype).min)
+        return self.select(scores.masked_fill(future, torch.finfo(scores.dtype).min))
         # 【算法层】 先遮再选，未来的条目才不会占掉名额。可见的条目不够时它们仍会入选，所以注意力里还要再遮一次。
         # 【工程层】 填最小的有限数，不填负无穷：开头几个词元一个条目也看不到，
         # 整行负无穷会让损失里的 softmax 得到 NaN。
+
+    def select(self, scores: Tensor) -> Selection:
         ranked, order = scores.sort(dim=-1, descending=True, stable=True)
         # 【工程层】 ReLU 会造出恰好同为 0 的分数，而 topk 不保证同分时选谁，
         # 整段计算和逐个词元解码就可能选得不一样。稳定排序总是让靠前的条目胜出。

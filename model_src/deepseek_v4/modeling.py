@@ -15,6 +15,7 @@ from model_src.deepseek_v4.rope import turns_at
 from model_src.layers.cache import Cache
 from model_src.layers.causal_lm import CausalLM, Output, check_inputs
 from model_src.layers.loss import next_token_loss
+from model_src.layers.matvec import Linear
 from model_src.layers.norm import RMSNorm
 from model_src.layers.rope import RotaryEmbedding
 
@@ -50,7 +51,7 @@ class DeepseekV4(CausalLM):
         self.hc_head = HyperHead(config)
         # 【结构层】 输出头只接受一个向量，所以最后要把几条残差流合回一条。
         self.norm = RMSNorm(config.hidden_size, config.rms_norm_eps)
-        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
+        self.lm_head = Linear(config.hidden_size, config.vocab_size, bias=False)
         # 【结构层】 输出头与词元嵌入没有权重绑定。模型一小，这两张表就成了大头。
         # nanowhale：各有 129280×320=41,369,600 个参数，合起来占四分之三。
         self.init_matrices(config.initializer_range)
@@ -70,15 +71,19 @@ class DeepseekV4(CausalLM):
     ) -> Output:
         past = 0 if cache is None else cache.length
         check_inputs(input_ids, attention_mask, labels, past, last_only)
-        if attention_mask is None:
-            positions = torch.arange(past, past + input_ids.shape[1], device=input_ids.device)
-            timeline = Timeline(past, positions.expand_as(input_ids), None)
-            streams, losses = self.run_layers(input_ids, timeline, cache)
-            hidden = self.hc_head(streams[:, -1:] if last_only else streams)
-            # 【工程层】 生成只需要最后一个位置，先切片，再合并残差流、过输出头。
-        else:
-            hidden, losses = self.run_padded(input_ids, attention_mask.bool(), past, cache)
-            hidden = hidden[:, -1:] if last_only else hidden
+        decoding = cache is not None and not torch.is_grad_enabled()
+        with torch.inference_mode() if decoding else nullcontext():
+            # 【工程层】 解码时一层要调用几百个很小的算子。no_grad 之下，它们仍要登记视图关系和版本号，
+            # inference_mode 连这些也省掉。输出头留在外面，交给调用方的 logits 才是可以原地修改的普通张量。
+            if attention_mask is None:
+                positions = torch.arange(past, past + input_ids.shape[1], device=input_ids.device)
+                timeline = Timeline(past, positions.expand_as(input_ids), None)
+                streams, losses = self.run_layers(input_ids, timeline, cache)
+                hidden = self.hc_head(streams[:, -1:] if last_only else streams)
+                # 【工程层】 生成只需要最后一个位置，先切片，再合并残差流、过输出头。
+            else:
+                hidden, losses = self.run_padded(input_ids, attention_mask.bool(), past, cache)
+                hidden = hidden[:, -1:] if last_only else hidden
         logits = self.lm_head(self.norm(hidden))
         if labels is None:
             return Output(logits)
@@ -86,7 +91,7 @@ class DeepseekV4(CausalLM):
         # 【数据流层】 logits.shape=(B, S, V) | dtype=model
         loss = lm_loss + torch.stack(losses).mean() if losses else lm_loss
         # 【算法层】 训练时加上各层索引器损失的平均。两项的梯度互不相通：前一项到不了索引器，
-        # 后一项出不了索引器，所以不需要权衡两者的系数。
+        # 后一项出不了索引器，所以直接相加，不设系数。
         return Output(logits, loss, lm_loss)
 
     def run_padded(
@@ -124,18 +129,14 @@ class DeepseekV4(CausalLM):
         streams = embedded.unsqueeze(2).expand(-1, -1, self.config.hc_mult, -1)
         # 【数据流层】 streams.shape=(B, S, Hc, D) | dtype=torch.float32
         # 【算法层】 几条残差流起初完全相同，都是词元嵌入。各条流的写系数不同，过了第一个子层就分开了。
-        decoding = cache is not None and not torch.is_grad_enabled()
-        # 【工程层】 解码时一层要调用几百个很小的算子。no_grad 之下，它们仍要登记视图关系和版本号，
-        # inference_mode 连这些也省掉。只包住各层，交给调用方的 logits 仍是普通张量。
         losses = []
         for index, layer in enumerate(self.layers):
             turns = near if self.config.layer_types[index] == "window" else far
             # 【算法层】 底数越大，慢的分量转得越慢，能分辨的距离越远。flash：最慢的一对转一圈，
             # 在只有窗口的层里要 2π×10000^(62/64)≈47117 个位置，在其余的层里要 2π×160000^(62/64)×16≈1.1e7 个。
             state = None if cache is None else cache.layers[index]
-            with torch.inference_mode() if decoding else nullcontext():
-                output = self.run_layer(layer, streams, input_ids, turns, timeline, cache=state)
-                # 【结构层】 词元编号一路传进各层，哈希路由要用它查表。
+            output = self.run_layer(layer, streams, input_ids, turns, timeline, cache=state)
+            # 【结构层】 词元编号一路传进各层，哈希路由要用它查表。
             streams, loss = cast(LayerOutput, output)
             # 【数据流层】 streams.shape=(B, S, Hc, D) | dtype=torch.float32
             if loss is not None:

@@ -62,12 +62,12 @@ class HashRouter(nn.Module):
         scores = affinity(tokens, self.weight)
         # 【数据流层】 scores.shape=(N, E) | dtype=torch.float32
         return chosen, mixing_weights(scores, chosen, self.config.routed_scaling_factor)
-        # 【算法层】 固定的只是人选。各占多少仍按亲和度算，所以这里照样有要学习的权重。
+        # 【算法层】 固定的只是选哪些专家。各占多少仍按亲和度算，所以这里照样有要学习的权重。
 
 
 class MoE(nn.Module):
-    # 【结构层】 混合专家（MoE）层：许多窄的路由专家，加一个人人都经过的共享专家。骨架沿用 DeepSeek-V3，
-    # 改了三处：亲和度的函数，开头几层的哈希路由，以及专家内部的截断。
+    # 【结构层】 混合专家（MoE）层：许多窄的路由专家，加一个所有词元都经过的共享专家。骨架沿用 DeepSeek-V3，
+    # 改了四处：换了亲和度的函数，取消了分组限制路由，开头几层改用哈希路由，专家内部加了截断。
     def __init__(self, config: DeepseekV4Config, hashed: bool) -> None:
         super().__init__()
         self.config, self.hashed = config, hashed

@@ -16,6 +16,8 @@ def exercise(device: str) -> None:
     for config, dtype, batch, length in (
         (tiny, torch.float32, 3, 38),
         (replace(tiny, csa_ratio=3, hc_mult=4, o_groups=8), torch.bfloat16, 2, 131),
+        # One row and larger matrices, for the products of decoding a single token.
+        (replace(tiny, vocab_size=1031, moe_intermediate_size=520), torch.float32, 1, 34),
     ):
         exercise_causal(DeepseekV4(config).to(device, dtype), batch, length)
 

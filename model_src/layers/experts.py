@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from model_src.layers.matvec import decoding_one, matvecs
 from model_src.layers.mlp import swiglu
 
 
@@ -27,7 +28,7 @@ class Experts(nn.Module):
     def forward(self, tokens: Tensor, chosen: Tensor, weights: Tensor) -> Tensor:
         """Mix, for tokens (count, dim), the experts `chosen` with `weights` (count, top_k)."""
         # 【数据流层】 chosen.shape=(N, K) | dtype=torch.int64
-        if len(tokens) == 1 and tokens.is_cpu and not torch.is_grad_enabled():
+        if decoding_one(tokens):
             return self.mix_one(tokens, chosen[0].tolist(), weights)
         sorted_ids, order = chosen.flatten().sort(stable=True)
         # 【数据流层】 order.shape=(N*K,) | dtype=torch.int64
@@ -55,9 +56,9 @@ class Experts(nn.Module):
 
     def mix_one(self, token: Tensor, ids: list[int], weights: Tensor) -> Tensor:
         # 【工程层】 在 CPU 上解码单个词元时，排队和送回原位都是多余的调用，直接让它依次经过选中的专家。
-        gate, up = torch.cat([F.linear(token, self.gate_up_proj[i]) for i in ids]).chunk(2, dim=-1)
-        hidden = swiglu(gate, up, self.limit)
-        outputs = torch.stack([F.linear(hidden[k], self.down_proj[i]) for k, i in enumerate(ids)])
+        gate_up, down = self.gate_up_proj, self.down_proj
+        gate, up = matvecs([gate_up[i] for i in ids], token.expand(len(ids), -1)).chunk(2, dim=-1)
+        outputs = matvecs([down[i] for i in ids], swiglu(gate, up, self.limit))
         return weights.to(outputs.dtype) @ outputs
 
 

@@ -3,10 +3,13 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from model_src.layers.matvec import Linear
+
 
 def swiglu(gate: Tensor, up: Tensor, limit: float | None = None) -> Tensor:
     # 【算法层】 y=SiLU(gate)×up，y对应返回值。两路都是输入的线性函数，一路决定开多大，一路提供内容。
-    # SiLU 是输入乘以它自己的 sigmoid：1/(1+exp(-1))≈0.7311，输入很负时趋于 0，门就关上了。
+    # SiLU 是输入乘以它自己的 sigmoid：输入 1 得到 1/(1+exp(-1))≈0.7311；输入趋于负无穷时它趋于 0，
+    # 门就关上了。
     if limit is not None:
         gate, up = gate.clamp(max=limit), up.clamp(-limit, limit)
         # 【算法层】 两路相乘会把离群值放大，DeepSeek-V4 因此先截断，DeepSeek-V3 不截断。gate 只需限制上界，
@@ -21,9 +24,9 @@ class MLP(nn.Module):
     def __init__(self, dim: int, width: int, limit: float | None = None) -> None:
         super().__init__()
         self.dim, self.width, self.limit = dim, width, limit
-        self.gate_proj = nn.Linear(dim, width, bias=False)
-        self.up_proj = nn.Linear(dim, width, bias=False)
-        self.down_proj = nn.Linear(width, dim, bias=False)
+        self.gate_proj = Linear(dim, width, bias=False)
+        self.up_proj = Linear(dim, width, bias=False)
+        self.down_proj = Linear(width, dim, bias=False)
         # 【结构层】 三个矩阵一样大，都没有偏置。
         # DeepSeek-V3 的一个稠密层有 3×7168×18432=396,361,728 个这样的参数。
 

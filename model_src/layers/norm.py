@@ -14,7 +14,7 @@ def rms_normalize(x: Tensor, eps: float) -> Tensor:
     # 整个向量随之被除成 0。
     mean_square = wide.square().mean(dim=-1, keepdim=True)
     # 【数据流层】 mean_square.dtype=torch.float32，最后一维保留为 1，以便广播回每个分量
-    return (wide * torch.rsqrt(mean_square + eps)).to(x.dtype)
+    return (wide * torch.rsqrt(mean_square + eps)).type_as(x)
     # 【数据流层】 dtype=x.dtype
     # 【算法层】 eps 加在根号里面：全零向量得到 0，而不是 NaN。
 

@@ -47,13 +47,13 @@ class RotaryEmbedding(nn.Module):
     def __init__(self, dim: int, base: float, yarn: Yarn | None = None) -> None:
         super().__init__()
         self.dim, self.base, self.yarn = dim, base, yarn
-        # 【工程层】 频率不存成缓冲区，而是用时现算。缓冲区会被 model.to(torch.bfloat16) 一并降低精度，
-        # 频率上的一点误差乘以上万的位置，角度就全错了。
+        self.known: dict[torch.device, Tensor] = {}
+        # 【工程层】 频率在每个设备上第一次用到时才算，记在普通属性里，解码时不必每步重算。不存成缓冲区，
+        # 是因为缓冲区会被 model.to(torch.bfloat16) 一并降低精度，频率上的一点误差乘以上万的位置，角度就全错了。
 
-    def forward(self, positions: Tensor) -> tuple[Tensor, Tensor]:
-        """Turn positions (batch, length) into cos and sin (batch, length, dim / 2)."""
+    def frequencies(self, device: torch.device) -> Tensor:
         dim, base = self.dim, self.base
-        exponent = torch.arange(0, dim, 2, dtype=torch.float32, device=positions.device) / dim
+        exponent = torch.arange(0, dim, 2, dtype=torch.float32, device=device) / dim
         # 【数据流层】 exponent.shape=(dim//2,) | dtype=torch.float32
         inv_freq = 1.0 / base**exponent
         # 【算法层】 θ_i=base^(-2i/d)，θ对应inv_freq，d对应dim，base=10000，d=64 → θ_1≈0.74989
@@ -61,8 +61,15 @@ class RotaryEmbedding(nn.Module):
         # 慢的分辨远处。
         if self.yarn is not None:
             inv_freq = self.yarn.stretch(inv_freq, dim, base)
-        angles = positions.unsqueeze(-1) * inv_freq
-        # 【数据流层】 angles.shape=(positions.shape[0], positions.shape[1], dim//2) | dtype=torch.float32
+        return inv_freq
+
+    def forward(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """Turn positions (batch, length) into cos and sin (batch, length, dim / 2)."""
+        if positions.device not in self.known:
+            self.known[positions.device] = self.frequencies(positions.device)
+            # 【工程层】 普通属性不会跟着 model.to 换设备，所以每个设备各记一份。
+        angles = positions.unsqueeze(-1) * self.known[positions.device]
+        # 【数据流层】 angles.shape=(positions.shape[0], positions.shape[1], self.dim//2) | dtype=torch.float32
         # 【工程层】 角度始终用 float32。bfloat16 只有 8 位有效二进制数字，位置 257 就已经被舍入成 256。
         return angles.cos(), angles.sin()
 
@@ -71,7 +78,8 @@ def apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """Rotate x (batch, heads, length, dim). Pass -sin to rotate back."""
     # 【数据流层】 图例：B=x.shape[0]，H=x.shape[1]，S=x.shape[2]，R=x.shape[3]
     # 【算法层】 把每两个分量看成平面上的一个点，绕原点转一个与位置成正比的角。
-    # 查询向量和键向量各按自己的绝对位置转，点积却只取决于两者的夹角，所以注意力分数里只剩下相对距离。
+    # 查询向量和键向量各按自己的绝对位置转，影响点积的却只是两个转角之差，
+    # 所以注意力分数里的位置信息只剩下相对距离。
     even, odd = x[..., 0::2], x[..., 1::2]
     # 【数据流层】 even.shape=(B, H, S, R//2) | dtype=x.dtype
     # 【工程层】 DeepSeek 把相邻的两个分量配成一对；transformers 的 rotate_half 则把前一半与后一半配对。

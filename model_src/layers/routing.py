@@ -9,8 +9,10 @@ from torch.nn import functional as F
 
 
 def without_autocast(x: Tensor) -> AbstractContextManager[object]:
-    active = not x.is_meta and torch.is_autocast_enabled(x.device.type)
-    return torch.autocast(x.device.type, enabled=False) if active else nullcontext()
+    kind = "cpu" if x.is_cpu else x.device.type
+    # 【工程层】 读 device.type 要新建对象和字符串，is_cpu 不用。解码时每一层都要问上好几次。
+    active = kind != "meta" and torch.is_autocast_enabled(kind)
+    return torch.autocast(kind, enabled=False) if active else nullcontext()
 
 
 def router_logits(tokens: Tensor, weight: Tensor) -> Tensor:

@@ -93,6 +93,27 @@ def test_a_mask_may_first_appear_after_the_prefill(v4, ids):
     assert_close(got, model(ids, mask).logits[:, 21:], **CLOSE)
 
 
+@pytest.mark.parametrize("grad", [False, True])
+def test_a_mask_may_first_appear_while_tokens_wait_for_their_block(v4, ids, grad):
+    model, mask = v4(), torch.ones_like(ids)
+    mask[0, 27:31] = 0
+    cache = model.new_cache()
+    with torch.no_grad():
+        for chunk in ids[:, :27].split([24, 1, 2], dim=1):
+            model(chunk, cache=cache)
+    assert [len(state.compressor.waiting) for state in cache.layers] == [0, 2, 2]
+    with torch.set_grad_enabled(grad):
+        got = [model(ids[:, at, None], mask[:, : at + 1], cache=cache) for at in range(27, 37)]
+    assert_close(torch.cat([g.logits for g in got], 1), model(ids, mask).logits[:, 27:], **CLOSE)
+
+
+@torch.no_grad()
+def test_one_token_through_large_matrices_matches_the_full_pass(v4, ids):
+    wide = {"hidden_size": 272, "q_lora_rank": 250, "o_lora_rank": 416, "vocab_size": 300}
+    model = v4(**wide, moe_intermediate_size=248)
+    assert_close(in_chunks(model, ids[:1], 1), model(ids[:1]).logits, **CLOSE)
+
+
 def test_a_cache_filled_without_gradients_can_be_continued_with_them(v4, ids):
     model = v4().train()
     cache = model.new_cache()
