@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from annolint.baseline import store
 from annolint.baseline.filtering import UNREADABLE_FILE, new_findings
+from annolint.baseline.lock import locked
 from annolint.baseline.store import Entry
 from annolint.batch import Options, Outcome, check_files
 from annolint.discovery import discover
@@ -77,7 +78,7 @@ def _with(added: set[Entry], entries: list[Entry]) -> list[Entry]:
 
 
 def _rewrite(baseline: Path, change: Callable[[list[Entry]], list[Entry]]) -> int:
-    with store.locked(baseline):
+    with locked(baseline):
         entries = change(store.read_entries(baseline))
         if entries or baseline.exists():
             store.write_entries(baseline, entries)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
-import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +20,6 @@ DRIFT_CODES = (STALE_NOTE, "AL405")
 
 _HEADER_KEY = "annolint-baseline"
 _CONFLICT_MARKERS = ("<<<<<<<", "|||||||", "=======", ">>>>>>>")
-_LOCK_SECONDS = 15
 
 
 class Entry(NamedTuple):
@@ -137,26 +134,3 @@ def write_entries(baseline: Path, entries: Iterable[Entry]) -> None:
     lines = [_header(), *(json.dumps(row, ensure_ascii=False) for row in rows)]
     # The lone surrogates of an undecodable file name become JSON escapes.
     write_atomically(baseline, ("\n".join(lines) + "\n").encode("utf-8", "backslashreplace"))
-
-
-@contextlib.contextmanager
-def locked(baseline: Path) -> Iterator[None]:
-    """Lets one run at a time read, change and write the baseline, as git guards its index."""
-    lock = baseline.with_name(f"{NAME}.lock")
-    deadline = time.monotonic() + _LOCK_SECONDS
-    while True:
-        try:
-            lock.touch(exist_ok=False)
-            break
-        except FileExistsError:
-            if time.monotonic() > deadline:
-                raise AnnolintError(
-                    f"{lock}: another run is writing the baseline; if none is, delete this file"
-                ) from None
-            time.sleep(0.02)
-        except OSError as error:
-            raise AnnolintError(f"{baseline}: cannot write: {error.strerror}") from None
-    try:
-        yield
-    finally:
-        lock.unlink(missing_ok=True)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from annolint import api
-from annolint.baseline import store
+from annolint.baseline import lock, store
 
 BASELINE = Path(store.NAME)
 HEADER = '{"annolint-baseline": 1}\n'
@@ -158,7 +158,7 @@ def test_runs_at_once_lose_nothing(write):
         write(name, BAD)
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
     command = [sys.executable, "-m", "annolint", "check", "--update-baseline"]
-    with store.locked(BASELINE):
+    with lock.locked(BASELINE):
         runs = [subprocess.Popen([*command, name], env=environment) for name in names]
         with pytest.raises(subprocess.TimeoutExpired):
             runs[0].wait(2)
@@ -166,11 +166,24 @@ def test_runs_at_once_lose_nothing(write):
     assert recorded() == [(name, "AL402") for name in names]
 
 
-def test_a_lock_that_nobody_holds_is_named(write, cli, monkeypatch):
+def test_a_killed_update_does_not_block_the_next(write, codes):
     write("a.py", BAD)
-    write(f"{store.NAME}.lock", "")
-    monkeypatch.setattr(store, "_LOCK_SECONDS", 0)
-    assert "delete this file" in cli("check", "--update-baseline").err
+    script = (
+        "import os, pathlib\nfrom annolint.baseline.lock import locked\n"
+        f"with locked(pathlib.Path({store.NAME!r})): os._exit(9)"
+    )
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
+    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 9
+    assert codes("--update-baseline") == []
+    assert recorded() == [("a.py", "AL402")]
+    assert not list(Path().glob("*.lock"))
+
+
+def test_a_lock_that_stays_held_ends_the_wait(write, cli, monkeypatch):
+    write("a.py", BAD)
+    monkeypatch.setattr(lock, "_WAIT_SECONDS", 0)
+    with lock.locked(BASELINE):
+        assert "another run is still writing" in cli("check", "--update-baseline").err
 
 
 TEXT = st.text(max_size=8) | st.sampled_from(["\udcff.py", "a\u2028b", "=======", "\r"])
