@@ -7,14 +7,17 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
 
+from annolint.drift.arithmetic import computes_otherwise, nests_otherwise
 from annolint.drift.comparison import Comparison
 from annolint.drift.steps import Step
-from annolint.drift.wording import fold
+from annolint.drift.wording import STRIDE, fold
 from annolint.source.form import Token
 
 _EVERYDAY_WORDS = {"self", "torch", "nn", "f", "math", "config", "none", "true", "false"}
 _AXES = {"0", "1", "2", "3"}
 _OPERANDS = {Token("node", "left"), Token("node", "right")}
+_PLUS = Token("operator", "Add")
+_STEP = Token("node", "step")
 _REAL = re.compile(r"[0-9.]+(?:e[-+][0-9]+)?")
 _CLASS_NAME = re.compile(r"(?:^|\.)[A-Z][A-Z0-9]*[a-z]\w*$|\bnn\.[A-Z]")
 
@@ -48,6 +51,8 @@ class Change:
             # A variable that is still there is only used differently.
             binds = comparison.new.binds
             lost = {w for w in lost if not binds(w, scope) and not binds(f"self.{w}", scope)}
+        if _PLUS in self._was and _PLUS not in self._now and self.alters_value:
+            lost.add("residual")
         return telling(lost)
 
     @cached_property
@@ -55,6 +60,15 @@ class Change:
         """The switches, such as `bias=False`, that were set, dropped or reversed."""
         differing = _switches(self._was) ^ _switches(self._now) if self.successor else ()
         return {fold(name) for name, _ in differing}
+
+    @cached_property
+    def alters_order(self) -> bool:
+        return nests_otherwise(self._was, self._now)
+
+    @cached_property
+    def alters_value(self) -> bool:
+        """It surely computes something else now."""
+        return self.successor is not None and computes_otherwise(self._was, self._now)
 
     @cached_property
     def alters_arithmetic(self) -> bool:
@@ -125,8 +139,9 @@ def _quantities(tokens: Sequence[Token]) -> set[float]:
     )
 
 
-def _switches(tokens: Iterable[Token]) -> set[tuple[str, str]]:
-    return {
+def _switches(tokens: Sequence[Token]) -> set[tuple[str, str]]:
+    strides = {(STRIDE, "True")} if _STEP in tokens else set()
+    return strides | {
         (name.text, value.text)
         for name, value in pairwise(tokens)
         if name.kind == "keyword" and value.text in ("True", "False")

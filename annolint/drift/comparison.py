@@ -35,7 +35,8 @@ class Comparison:
             self._learn_renames(step, successor)
         self.kept = {step: [now] for step, now in self.became.items() if self.same(step, now)}
         """The old steps whose work is still done, each with the new steps that do it."""
-        self._settled = {now for (now,) in self.kept.values()}
+        self.settled = {now for (now,) in self.kept.values()}
+        """The new steps that do old work."""
         self._follow_splits()
         self._follow_moves()
         self.came_from = {now: step for step, now in self.became.items()}
@@ -113,7 +114,7 @@ class Comparison:
 
     def _follow_splits(self) -> None:
         """A step cut in two, two joined, or a literal given a name: the same once written out."""
-        settled_old, settled_new = set(self.kept), set(self._settled)
+        settled_old, settled_new = set(self.kept), set(self.settled)
         for step, successor in self.became.items():
             if step in settled_old or not step.form.value:
                 continue
@@ -125,12 +126,12 @@ class Comparison:
                 for new_form, new_pieces in new_forms:
                     if self._same_form(old_form, new_form, step.scope):
                         self.kept |= dict.fromkeys(old_pieces, new_pieces)
-                        self._settled.update(new_pieces)
+                        self.settled.update(new_pieces)
 
     def _follow_moves(self) -> None:
         """Steps that went to another scope, as into a new helper."""
         lost = (s for s in self.old.within(self.old.document.module) if s not in self.kept)
-        fresh = (s for s in self.new.within(self.new.document.module) if s not in self._settled)
+        fresh = (s for s in self.new.within(self.new.document.module) if s not in self.settled)
         moved = pair_by(_computing(lost), _computing(fresh), lambda step: step.form.value)
         self.kept |= {
             step: [now]

@@ -12,6 +12,7 @@ from itertools import takewhile
 
 from annolint.drift import wording
 from annolint.drift.changes import Change, numbers_in, telling
+from annolint.drift.numerals import numbers
 from annolint.drift.steps import Step, Version
 from annolint.glossary import Glossary
 from annolint.notes.tags import Layer
@@ -23,6 +24,7 @@ _PARAGRAPH = 3
 _EVERYDAY_NUMBERS = {0, 1}
 _DEFAULT = re.compile("默认|缺省|default", re.IGNORECASE)
 _SEVERAL = re.compile("都|均[不无没有为带]|所有|全部")
+_BUILDERS = {"arange", "linspace", "ones", "zeros", "full", "eye", "triu", "tril", "math"}
 _FORMULA = re.compile("[=＝←]")
 
 
@@ -79,7 +81,8 @@ class Reliance:
         for change in self._ground.changes:
             signs = self._signs(change) - told
             told |= signs
-            if signs or self._rests_on(change) or self._spans(change) or self._stands_for(change):
+            tests = (self._rests_on, self._spans, self._is_fed_by, self._orders, self._stands_for)
+            if signs or any(test(change) for test in tests):
                 yield change
 
     @cached_property
@@ -88,7 +91,7 @@ class Reliance:
 
     @cached_property
     def _numbers(self) -> set[float]:
-        return set(wording.numbers(self._note.text))
+        return set(numbers(self._note.text))
 
     def _signs(self, change: Change) -> set[str | float]:
         """The words and numbers of the note that the change took out of the code."""
@@ -130,6 +133,28 @@ class Reliance:
         used = telling(word for name in step.reads for word in name.split("."))
         own_words = telling(self._ground.own.words) if self._ground.own else set()
         return bool((used - own_words) & self._words)
+
+    def _is_fed_by(self, change: Change) -> bool:
+        """Whether the step is an unexplained part of the computation that the note explains."""
+        note, ground, step = self._note, self._ground, change.step
+        if note.layer is not Layer.ALGORITHM or ground.own is None:
+            return False
+        if step.is_parameter or not step.is_local or _is_explained(step):
+            return False
+        is_beside = step in ground.surroundings and not _notes(step)
+        if step in ground.direct:
+            # A mask, a table of positions or a scale has no meaning apart from its use.
+            is_part = is_beside or not _BUILDERS.isdisjoint(step.words)
+        else:
+            goes_on = note.side is Side.ABOVE and ground.own in ground.version.reach([step], 1)
+            is_part = is_beside and (goes_on or bool(change.names & self._words))
+        gained_note = change.successor is not None and _is_explained(change.successor)
+        return is_part and not gained_note and change.alters_value
+
+    def _orders(self, change: Change) -> bool:
+        """Whether the note tells the order of a block in which one step's parts traded places."""
+        is_within = change.step in self._ground.block and self._note.statement is not None
+        return is_within and change.alters_order and wording.speaks_of_order(self._note.text)
 
     def _stands_for(self, change: Change) -> bool:
         """Whether the note is on the step's line, or on a block so short that it covers it all."""

@@ -13,6 +13,7 @@ from annolint.drift.comparison import Comparison
 from annolint.drift.past import Past
 from annolint.drift.reliance import Ground, Reliance
 from annolint.drift.steps import Step, Version
+from annolint.drift.structure import Structure
 from annolint.drift.survivors import pair_notes
 from annolint.errors import UnreadableSource
 from annolint.glossary import Glossary
@@ -29,13 +30,15 @@ class Cause(enum.Enum):
     """The statement is still there, and the note now sits on another."""
     RENAMED = enum.auto()
     RELIED_ON = enum.auto()
+    REORDERED = enum.auto()
+    ADDED = enum.auto()
 
 
 class Drift(NamedTuple):
     note: Note
     cause: Cause
     old_document: Document
-    old: Step
+    old: Step | None
     new: Step | None
     """What stands in place of `old`, or what the note sits on now."""
 
@@ -51,7 +54,7 @@ def find_drift(document: Document, past: Past, placement: str, glossary: Glossar
             old = read_document(source, document.path, placement)
         except UnreadableSource:
             continue
-        best = _Reading(Comparison(Version(old), new, past.elsewhere), waiting, glossary)
+        best = _Reading(Comparison(Version(old, new), new, past.elsewhere), waiting, glossary)
         if best.agreement < best.attached and (other := _other_reading(old, new, placement)):
             second = _Reading(Comparison(*other, past.elsewhere), waiting, glossary)
             best = second if second.agreement > best.agreement else best
@@ -66,9 +69,10 @@ def _other_reading(old: Document, new: Version, setting: str) -> tuple[Version, 
     document = new.document
     if setting != "auto":
         opposite = "above" if setting == "below" else "below"
-        return Version(read_document(old.data, old.path, opposite)), new
+        return Version(read_document(old.data, old.path, opposite), new), new
     if old.placement != document.placement:
-        return Version(old), Version(read_document(document.data, document.path, old.placement))
+        reread = read_document(document.data, document.path, old.placement)
+        return Version(old, new), Version(reread, new)
     return None
 
 
@@ -80,6 +84,7 @@ class _Reading:
     ) -> None:
         self._comparison, self._glossary = comparison, glossary
         self._changes = find_changes(comparison)
+        self._structure = Structure(comparison, glossary)
         self._grounds: dict[Statement | None, Ground] = {}
         news = [note for note in comparison.new.document.tagged_notes if note.line in waiting]
         self.pairs = pair_notes(comparison, news, glossary)
@@ -115,6 +120,10 @@ class _Reading:
             yield Drift(new, own, document, before, shown)
         elif renamed := self._renamed_in_code_only(old, new):
             yield Drift(new, Cause.RENAMED, document, renamed, comparison.became[renamed])
+        elif moved := self._structure.reordered(old):
+            yield Drift(new, Cause.REORDERED, document, moved, comparison.became[moved])
+        elif added := self._structure.added(old):
+            yield Drift(new, Cause.ADDED, document, None, added)
         if self._changes and own in (None, Cause.CHANGED):
             if old.statement not in self._grounds:
                 self._grounds[old.statement] = Ground(old, comparison.old, self._changes)

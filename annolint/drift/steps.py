@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from annolint.source.document import Document, Note, Scope, Statement
 from annolint.source.form import Form, Token, parameter_forms, statement_form
@@ -65,8 +65,11 @@ class Step:
 
 
 class Version:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, other: Version | None = None) -> None:
+        """Code that `other` also holds is not taken apart again."""
         self.document = document
+        self._forms: dict[str, list[Form]] = other._forms if other else {}
+        self._sources: dict[Step, list[Step]] = {}
         self.steps: dict[Scope, list[Step]] = {scope: [] for scope in document.module.walk()}
         self.step_of: dict[Statement, Step] = {}
         self._bindings: dict[tuple[Scope, str], list[Step]] = {}
@@ -76,9 +79,18 @@ class Version:
         self._count = 0
         for statement in document.statements:
             if statement.kind != "docstring":
-                self.step_of[statement] = self._add(statement, statement_form(statement.syntax))
-                for form in parameter_forms(statement.syntax):
+                own, *parameters = self._forms_of(statement)
+                self.step_of[statement] = self._add(statement, own)
+                for form in parameters:
                     self._add(statement, form, is_parameter=True)
+
+    def _forms_of(self, statement: Statement) -> list[Form]:
+        # Statements that share a line share their text too.
+        code = "" if statement.line_mates else self.document.code(statement)
+        if not code or code not in self._forms:
+            syntax = statement.syntax
+            self._forms[code] = [statement_form(syntax), *parameter_forms(syntax)]
+        return self._forms[code]
 
     def _add(self, statement: Statement, form: Form, is_parameter: bool = False) -> Step:
         self._count += 1
@@ -164,17 +176,22 @@ class Version:
         found: set[Step] = set()
         frontier = list(readers)
         for _ in range(limit):
-            reached = (
-                part
-                for reader in frontier
-                for name in dict.fromkeys(reader.reads)
-                for definition in self.definitions(name, reader)
-                for part in self._parts(definition)
-            )
+            reached = chain.from_iterable(map(self._sources_of, frontier))
             room = _MOST_REACHED + _MOST_DEFINITIONS * len(frontier)
             frontier = [step for step in dict.fromkeys(islice(reached, room)) if step not in found]
             found.update(frontier)
         return found
+
+    def _sources_of(self, reader: Step) -> list[Step]:
+        if reader not in self._sources:
+            parts = (
+                part
+                for name in dict.fromkeys(reader.reads)
+                for definition in self.definitions(name, reader)
+                for part in self._parts(definition)
+            )
+            self._sources[reader] = list(islice(parts, _MOST_REACHED))
+        return self._sources[reader]
 
     def _parts(self, definition: Step) -> list[Step]:
         """To call a function is to rest on its body; to call a class, on its defaults."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator
 
 from annolint.glossary import Glossary
 from annolint.glossary.lookup import apply_fixes
@@ -18,15 +17,19 @@ _CLAIM_FILLER = re.compile(
     r"|shape|dtype|device|input|output|returns?|[\W_]",
     re.IGNORECASE,
 )
-_NUMBER = re.compile(
-    r"(?<![A-Za-z0-9_.])([0-9]{1,3}(?:,[0-9]{3})+|[0-9][0-9_]{0,30}(?:\.[0-9]{1,30})?)"
-    r"(?:[eE]([-+]?[0-9]{1,3}))?(?![A-JL-Za-jl-z0-9_])(?: ?(%|万|[Kk](?![A-Za-z])))?"
-)
-_UNITS = {"%": (0.01,), "万": (1e4,), "k": (1000, 1024), "K": (1000, 1024), "": (1,)}
-_HAN_NUMBER = re.compile(r"(?<![一二三四五六七八九十第])([两二三四五六七八九十])[个倍层头组名份位]")
-_HAN_DIGITS = {"两": 2} | {digit: value for value, digit in enumerate("二三四五六七八九十", 2)}
 # Names in code that the glossary, which lists terms of art, has no entry for.
-_CODE_WORDS = {"偏置": "bias", "残差": "residual", "丢弃": "dropout", "掩码": "mask"}
+_CODE_WORDS = {
+    "偏置": "bias", "残差": "residual", "丢弃": "dropout", "掩码": "mask", "归一化": "norm",
+    "共享": "shared", "缓存": "cache", "截断": "clamp", "均值": "mean", "平均": "mean",
+    "上三角": "triu", "下三角": "tril",
+}  # fmt: skip
+STRIDE = "::"
+"""Stands for a slice's step, as in `x[..., ::2]`, among the words of a note or of a change."""
+_PAIRING = re.compile("[前后]一?半|两半|对半|相邻|交错|奇数|偶数|奇偶")
+_ORDER = re.compile("(?<![优预事原])先|之[前后]|然后|最后(?!一)|[顺次]序|依次|[前后]置|末尾")
+_CLAUSE_END = re.compile(r"[,。;:!?()\n]")
+_DENIAL = re.compile("(?:没有|不(?:带|加|做|含|用|使用|减)|无(?![法论需须]))(.{1,20})")
+_CONDITION = re.compile("[若就会则时的]|如果|否则")
 
 
 def gist(text: str, glossary: Glossary) -> str:
@@ -55,15 +58,19 @@ def words(text: str, glossary: Glossary) -> set[str]:
     """The folded words of a note, and the English for its Chinese terms."""
     found = set(WORD.findall(unicodedata.normalize("NFKC", text)))
     found.update(english for chinese, english in _CODE_WORDS.items() if chinese in text)
+    if _PAIRING.search(text):
+        found.add(STRIDE)
     for mention in glossary.find_mentions(text):
         found.update((mention.term.en, mention.term.abbreviation or ""))
     return {fold(word) for word in found} - {""}
 
 
-def numbers(text: str) -> Iterator[float]:
-    """The sizes of the numbers in a note, however written: `1e-6`, `10%`, `4K`, `两个`."""
-    text = unicodedata.normalize("NFKC", text)
-    for digits, exponent, unit in _NUMBER.findall(text):
-        value = float(f"{re.sub('[,_]', '', digits)}e{exponent or 0}")
-        yield from (float(f"{value * scale:.12g}") for scale in _UNITS[unit])
-    yield from (_HAN_DIGITS[digit] for digit in _HAN_NUMBER.findall(text))
+def speaks_of_order(text: str) -> bool:
+    return _ORDER.search(text) is not None
+
+
+def denied_words(text: str, glossary: Glossary) -> set[str]:
+    """What a note flatly says is absent: `没有共享专家`, but not `没有掩码时`."""
+    clauses = _CLAUSE_END.split(unicodedata.normalize("NFKC", text))
+    denials = (_DENIAL.search(clause) for clause in clauses if not _CONDITION.search(clause))
+    return {word for denial in denials if denial for word in words(denial[1], glossary)}

@@ -29,6 +29,12 @@ _HEADLINES = {
         "code that this note relies on changed, and the note did not",
         "注释所依据的代码已改动，注释却没有变",
     ),
+    "REORDERED": Text(
+        "the order of the steps changed, and this note did not", "步骤的先后已改变，注释却没有变"
+    ),
+    "ADDED": Text(
+        "the code gained something that this note says it lacks", "注释说没有的东西，代码里现在有了"
+    ),
 }
 _MESSAGE = Text("{headline}\n{code}", "{headline}\n{code}")
 _HELP = Text(
@@ -61,7 +67,9 @@ def check(context: Context) -> Iterator[Problem]:
 
 
 def _diff(drift: Drift, document: Document) -> str:
-    old = _code(drift.old, drift.old_document)
+    old = _code(drift.old, drift.old_document) if drift.old else []
+    if drift.cause.name == "REORDERED":
+        return "\n".join(_marked("~", old))
     new = _code(drift.new, document) if drift.new and drift.cause.name != "VANISHED" else []
     if max(len(old), len(new)) > _LINES_SHOWN:
         # Of a long statement, show the part where the two start to differ.

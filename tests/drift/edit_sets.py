@@ -25,14 +25,19 @@ class Edit(NamedTuple):
     source: str
     breaks: str = ""
     shape: bool = False
+    fact: bool = False
     missed: bool = False
     replace: tuple = ()
+    everywhere: tuple = ()
     rename: tuple = ()
     move: tuple = ()
 
     def apply(self, text):
         for old, new in self.replace:
             assert text.count(old) == 1, (self.name, old)
+            text = text.replace(old, new)
+        for old, new in self.everywhere:
+            assert old in text, (self.name, old)
             text = text.replace(old, new)
         for old, new in self.rename:
             text = re.sub(rf"\b{old}\b", new, text, flags=re.ASCII)
@@ -76,8 +81,17 @@ def stale_notes(old, new, placement="auto"):
     return [finding.anchor.rpartition(" @")[0] for finding in findings]
 
 
+def wrong_facts(text, placement):
+    document = read_document(text.encode(), "model.py", placement)
+    settings = Settings(placement=placement, select=("wrong-arithmetic", "stale-value"))
+    findings = engine.analyze(document, settings).findings
+    return [document.line_text(finding.line) for finding in findings]
+
+
 def reported(edit, placement):
     old = source_text(edit.source, placement)
+    if edit.fact:
+        return wrong_facts(edit.apply(old), placement)
     return stale_notes(old, edit.apply(old), placement)
 
 
@@ -87,8 +101,8 @@ def is_right(edit, notes):
 
 if __name__ == "__main__":
     scores = {}
-    for edit in load_edits():
-        kind = "shape only" if edit.shape else "breaking" if edit.breaks else "harmless"
+    for edit in (edit for edit in load_edits() if not edit.shape):
+        kind = "breaking" if edit.breaks else "harmless"
         results = {side: reported(edit, side) for side in PLACEMENTS}
         wrong = {side: notes for side, notes in results.items() if not is_right(edit, notes)}
         scores.setdefault((edit.batch, kind), []).append(not wrong)

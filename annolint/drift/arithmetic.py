@@ -1,0 +1,103 @@
+"""Whether an edit surely changed what a step computes, and did not just spell it another way."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from annolint.source.form import Token
+
+_LAYOUT_CALLS = {
+    "view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "expand", "transpose",
+    "permute", "movedim", "swapaxes", "rearrange",
+}  # fmt: skip
+_FUNCTIONS = {
+    "abs", "clamp", "clip", "cos", "cumsum", "elu", "exp", "flip", "gelu", "leaky_relu", "log",
+    "log_softmax", "max", "mean", "min", "relu", "rsqrt", "sigmoid", "silu", "sin", "softmax",
+    "softplus", "sqrt", "square", "sum", "tanh", "tril", "triu",
+}  # fmt: skip
+_OPERATORS = {"Add", "Subtract", "Multiply", "Divide", "Power", "Minus", "Not", "BitInvert"}
+_LIBRARIES = {"torch", "nn", "functional", "F", "math"}
+_CALL, _ATTRIBUTE, _END = (Token("node", text) for text in ("Call", "Attribute", ")"))
+_MOST_CALLERS = 8
+_MINUS = Token("operator", "Minus")
+
+
+def computes_otherwise(was: Sequence[Token], now: Sequence[Token]) -> bool:
+    """An operation was only added, only dropped, or swapped for its like; or a number was."""
+    old, new = _terms(was), _terms(now)
+    lost, gained = Counter(old) - Counter(new), Counter(new) - Counter(old)
+    if not (lost and gained):
+        return any(map(_is_operation, lost + gained))
+    if len(old) != len(new):
+        return False
+    return all(a == b or _are_rivals(a, b) for a, b in zip(old, new, strict=True))
+
+
+def nests_otherwise(was: Sequence[Token], now: Sequence[Token]) -> bool:
+    """The same parts, applied in another order: `x + f(norm(x))` and `norm(x + f(x))`."""
+    return Counter(was) == Counter(now) and _nesting(was) != _nesting(now)
+
+
+def _nesting(tokens: Sequence[Token]) -> set[tuple[str, ...]]:
+    return {callers for _, callers in _with_callers(tokens)}
+
+
+def _is_operation(term: Token) -> bool:
+    return term.text in (_OPERATORS if term.kind == "operator" else _FUNCTIONS)
+
+
+def _are_rivals(old: Token, new: Token) -> bool:
+    if old.kind == new.kind == "number":
+        # `1` is `1.0`, and the axis `-1` may be the axis `2`.
+        is_respelled = old.text.removesuffix(".0") == new.text.removesuffix(".0")
+        return not is_respelled and old.text.startswith("-") == new.text.startswith("-")
+    is_switch = {old.text, new.text} == {"True", "False"}
+    return is_switch or (old.kind == new.kind and _is_operation(old) and _is_operation(new))
+
+
+def _terms(tokens: Sequence[Token]) -> list[Token]:
+    """Words, signed numbers and operators; `torch.exp(x)` and `x.exp()` have the same ones."""
+    terms: list[Token] = []
+    # Among the arguments of `view` and its like, many sizes and axes mean the same.
+    outside = (t for t, callers in _with_callers(tokens) if _LAYOUT_CALLS.isdisjoint(callers))
+    kept = (token for token in outside if token.kind not in ("node", "keyword"))
+    for before, token in pairwise((_END, *kept)):
+        if token.kind == "number" and before == _MINUS:
+            terms[-1] = Token("number", f"-{token.text}")
+        elif token.kind in ("name", "member"):
+            terms += (Token("name", w) for w in token.text.split(".") if w not in _LIBRARIES)
+        else:
+            terms.append(token)
+    return terms
+
+
+@dataclass
+class _Node:
+    """An open node of the token stream."""
+
+    awaits_callee: bool
+    callers: tuple[str, ...]
+    attributes: int = 0
+
+
+def _with_callers(tokens: Sequence[Token]) -> Iterator[tuple[Token, tuple[str, ...]]]:
+    """Each token, with the names of the nearest functions that it is within the arguments of."""
+    nodes = [_Node(False, ())]
+    for token in tokens:
+        node = nodes[-1]
+        yield token, node.callers
+        if token == _END:
+            nodes.pop()
+        elif token == _ATTRIBUTE:
+            node.attributes += 1
+        elif token.kind == "node" and token.text[0].isupper():
+            node.awaits_callee &= node.attributes > 0
+            nodes.append(_Node(token == _CALL, node.callers))
+        elif node.awaits_callee and token.kind in ("name", "member"):
+            node.attributes -= token.kind == "member"
+            if not node.attributes:
+                node.awaits_callee = False
+                node.callers = (token.text.rpartition(".")[2], *node.callers[:_MOST_CALLERS])
