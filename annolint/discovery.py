@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -23,7 +24,7 @@ def _matcher(patterns: tuple[str, ...]) -> _Matcher:
 
     try:
         spec = GitIgnoreSpec.from_lines(patterns)
-    except ValueError as error:
+    except (ValueError, re.error) as error:
         raise AnnolintError(f"bad file pattern: {error}") from None
     return lambda path: spec.check_file(path).include
 
@@ -70,9 +71,16 @@ def _ignore_file(folder: Path, name: str = ".gitignore") -> _IgnoreFiles:
     if not os.path.isfile(folder / name):
         return ()
     lines = (folder / name).read_text("utf-8-sig", "surrogateescape").splitlines()
-    # git skips a pattern that it cannot read, where pathspec raises.
-    usable = tuple(line for line in lines if line.strip() != "!" and not line.endswith("\\"))
-    return ((folder, _matcher(usable)),)
+    return ((folder, _matcher(tuple(filter(_is_usable, lines)))),)
+
+
+def _is_usable(pattern: str) -> bool:
+    """git skips a pattern that it cannot read, where pathspec raises."""
+    try:
+        _matcher((pattern,))
+    except AnnolintError:
+        return False
+    return True
 
 
 def repository_root(folder: Path) -> Path | None:

@@ -66,7 +66,9 @@ class _Reach:
         line = comment.line
         yield line
         if not comment.own_line:
-            yield from self._statement_lines(self._statement_at(line))
+            statement = self._statement_at(line)
+            if statement and line in (statement.line, statement.end_line):
+                yield from self._statement_lines(statement)
         elif line not in self._notes:
             yield from self._note_lines(self._notes.get(line - 1))
             yield from self._note_lines(self._notes.get(line + 1))

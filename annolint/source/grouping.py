@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from annolint.notes.tags import Tag, find_directive, is_directive, read_tag
 from annolint.source.document import Comment, Note, Scope
+from annolint.source.limits import MAX_NOTE_LINES
 
 _TAG_REACH = 40
 
@@ -47,6 +48,8 @@ def _parts(comment: Comment) -> Iterator[Comment]:
 
 def _continues(group: list[Comment], comment: Comment) -> bool:
     first = group[0]
+    if len(group) == MAX_NOTE_LINES:
+        return False
     if not comment.own_line or comment.line != group[-1].line + 1:
         return False
     if first.own_line:

@@ -11,6 +11,7 @@ MAX_FILE_BYTES = 2_000_000
 MAX_BRACKET_DEPTH = 100
 MAX_CHAIN_LENGTH = 2_000
 MAX_COMMENT_LENGTH = 10_000
+MAX_NOTE_LINES = 100
 
 TOO_LARGE = Text(
     "the file is larger than the limit of {limit:,} bytes", "文件超过 {limit:,} 字节的上限"
@@ -47,10 +48,10 @@ def tree_height(code: str) -> int:
     stack = [_Bracket()]
     for token in re.findall(_LINK, code):
         bracket = stack[-1]
-        if token in ",;":
+        if token == ",":
             bracket.finished_height = bracket.height - bracket.lasting_links
             bracket.links = bracket.inner_height = 0
-        elif token in ("lambda", "for"):  # Their own commas do not end them.
+        elif token in ("lambda", "for", ";"):  # A comma does not end these.
             bracket.lasting_links += 1
         elif token in ")]}" and len(stack) > 1:
             stack.pop()

@@ -52,6 +52,7 @@ def test_checked_code_is_never_run(write, cli):
         ("exclude = 'a.py'", "list of strings"),
         ("ignore = ['low-densty']", "did you mean `low-density`"),
         ("glossary = ['missing.toml']", "missing.toml"),
+        ("exclude = ['[z-a]']", "bad file pattern"),
         ("placement = ", "invalid TOML"),
         ("[tool.annolint]", "top level"),
         ("# 中文".encode("gbk"), "UTF-8"),
@@ -81,7 +82,7 @@ def test_the_nearest_settings_win(write, cli):
 
 def test_discovery(write, cli):
     write(".git/HEAD", "")
-    write(".gitignore", "build/\n*_gen.py\n!kept_gen.py\n")
+    write(".gitignore", "[z-a]\n!\n\\\nbuild/\n*_gen.py\n!kept_gen.py\n")
     write("src/.gitignore", "/local.py\n")
     write("annolint.toml", "exclude = ['legacy']")
     write("env/pyvenv.cfg", "")

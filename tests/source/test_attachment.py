@@ -2,6 +2,7 @@ import textwrap
 
 import pytest
 
+from annolint.source.limits import MAX_NOTE_LINES
 from annolint.source.reader import read_document
 
 CLAIM = "shape=(B, D) | dtype=torch.float32"
@@ -86,3 +87,8 @@ def test_plain_comments_vote_apart_from_the_setting():
 def test_indentation_tells_a_block_from_its_last_statement():
     source = "for h in x:\n    y = h\n    # 【工程层】 里面\n# 【工程层】 外面\nz = y\n"
     assert attached(source) == {3: 2, 4: 1}
+
+
+def test_a_note_ends_at_its_line_limit():
+    first, *rest = read("y = 1\n# 【工程层】 一\n" + "# 二\n" * MAX_NOTE_LINES).notes
+    assert (len(first.comments), [note.layer for note in rest]) == (MAX_NOTE_LINES, [None])

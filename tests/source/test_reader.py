@@ -73,6 +73,7 @@ TOO_MUCH = {
     "sums in sums": "x = " + "(" * 50 + "a" + ("+a" * 1000 + ")") * 50,
     "unclosed sum": "x = (" + "a+" * N,
     "calls": "x = a" + ".b()" * N,
+    "semicolons": "a, b = 1, 2; " * N,
     "not": "x = " + "not " * N + "a",
     "lambda": "x = " + "lambda a, b: " * N + "a",
     "for": "x = [a " + "for a, b in c " * N + "]",
