@@ -20,7 +20,7 @@ from annolint.glossary import Glossary
 from annolint.notes.model import Mention, Span
 from annolint.notes.subjects import is_prose
 from annolint.source.document import Document, Note, Statement
-from annolint.source.reader import read_document
+from annolint.source.rereading import reread
 
 
 class Cause(enum.Enum):
@@ -51,7 +51,7 @@ def find_drift(document: Document, past: Past, placement: str, glossary: Glossar
     found = []
     for source in past.sources:
         try:
-            old = read_document(source, document.path, placement)
+            old = reread(document, source, placement)
         except UnreadableSource:
             continue
         best = _Reading(Comparison(Version(old, new), new, past.elsewhere), waiting, glossary)
@@ -69,10 +69,10 @@ def _other_reading(old: Document, new: Version, setting: str) -> tuple[Version, 
     document = new.document
     if setting != "auto":
         opposite = "above" if setting == "below" else "below"
-        return Version(read_document(old.data, old.path, opposite), new), new
+        return Version(reread(old, old.data, opposite), new), new
     if old.placement != document.placement:
-        reread = read_document(document.data, document.path, old.placement)
-        return Version(old, new), Version(reread, new)
+        turned = reread(document, document.data, old.placement)
+        return Version(old, new), Version(turned, new)
     return None
 
 
