@@ -70,6 +70,8 @@ class Frame:
         self.operands: dict[ast.AST, Shadow] = {}
         self.coincidences: dict[ast.Compare, Term] = {}
         """The comparisons that found a size at a special value, each with that size."""
+        self.yielded: dict[ast.expr, list[Shadow]] = {}
+        """What each comprehension has given so far."""
         self.calling: ast.Call | None = None
         """The call whose arguments are all evaluated."""
         self.returned: Return | None = None

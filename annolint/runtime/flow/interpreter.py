@@ -63,7 +63,16 @@ class Interpreter:
         for part in parts:
             is_last = part is parts[-1]
             yield from self.probes(part, node if isinstance(node, ast.Call) and is_last else None)
+        if isinstance(node, ast.ListComp | ast.GeneratorExp) and parts:
+            yield Point.at(Moment.VALUE, node.elt), partial(self._collect, node)
         yield Point.at(Moment.VALUE, node), partial(self._evaluate, node, parts, pending)
+
+    def _collect(self, node: ast.ListComp | ast.GeneratorExp, call: Call, _: object) -> None:
+        frame = self.frame(call)
+        found = frame.yielded.setdefault(node, [])
+        shadow = frame.operands.pop(node.elt, None)
+        # The untraced integers of different turns would share one label, and so pass for equal.
+        found[MAX_ELEMENTS:] = [shadow if isinstance(shadow, Array) else None]
 
     def _evaluate(
         self, node: ast.expr, parts: list[ast.expr], pending: ast.Call | None, call: Call,
@@ -72,6 +81,9 @@ class Interpreter:
         frame = self.frame(call)
         if isinstance(node, ast.Name):
             shadow = frame.read(call, node.id, value)
+        elif isinstance(node, ast.GeneratorExp):
+            # It fills up as the generator is consumed.
+            shadow = frame.yielded[node] = []
         else:
             try:
                 shadow = _RULES[type(node)](frame, node, value)
@@ -218,6 +230,7 @@ _RULES: dict[type, Callable[[Frame, Any, object], Shadow]] = {
     ast.Compare: _compare,
     ast.IfExp: _alternative,
     ast.List: _display,
+    ast.ListComp: lambda frame, node, _: frame.yielded.pop(node),
     ast.Subscript: _subscript,
     ast.Tuple: _display,
     ast.UnaryOp: _unary,

@@ -216,9 +216,8 @@ class _File:
 
     def _read_target(self, node: ast.AugAssign, call: Call, _: object) -> None:
         name = syntax.reference(node.target)
-        self.interpreter.frame(call).operands[node.target] = name and storable(
-            self._read(call, name)
-        )
+        shadow = storable(self._read(call, name)) if name else None
+        self.interpreter.frame(call).operands[node.target] = shadow
 
     def _read(self, call: Call, name: str) -> Shadow:
         owner, _, member = name.rpartition(".")
