@@ -137,7 +137,7 @@ class Frame:
     def shadow(self, call: Call, name: str, value: object) -> Shadow:
         if name not in call.variables and (type(value) is int or name not in self.variables):
             # A comprehension's variable is neither local nor global.
-            is_passing = self.is_building and name not in call.closure.__globals__
+            is_passing = self.is_building and name not in globals_of(call)
             label = next(_TURNS) if is_passing else ("global", name)
             return self.memory.fit(None, value, label, Origin.SETTING)
         shadow = self.variables.get(name)
@@ -272,6 +272,10 @@ def _origin(value: object) -> Origin:
 
 def variable(call: Call, name: str) -> Any:
     index = call.variables.get(name)
-    return (
-        call.closure.__globals__.get(name, MISSING) if index is None else call.cell(index, MISSING)
-    )
+    return globals_of(call).get(name, MISSING) if index is None else call.cell(index, MISSING)
+
+
+def globals_of(call: Call) -> dict[str, Any]:
+    closure: Any = call.closure
+    found: dict[str, Any] = closure.__globals__
+    return found

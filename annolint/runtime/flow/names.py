@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from annolint.runtime.calls import Call
-from annolint.runtime.flow.frames import Frame, variable
+from annolint.runtime.flow.frames import Frame, globals_of, variable
 from annolint.runtime.flow.layers import torch_class
 from annolint.runtime.flow.shadows import (
     Array,
@@ -68,7 +68,7 @@ def own_names(call: Call, memory: Memory) -> Names:
     for prefix, holder in holders.items():
         for name, shadow in _members(holder, memory):
             members.add(f"{prefix}.{name}", shadow)
-    for name, value in list(call.closure.__globals__.items()):
+    for name, value in list(globals_of(call).items()):
         if type(value) is int and name not in call.variables:
             members.add(name, memory.fit(None, value, ("global", name), Origin.SETTING))
     bare = _bare(members.sizes, call)
