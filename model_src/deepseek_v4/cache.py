@@ -31,6 +31,9 @@ class Timeline:
 
 def take(x: Tensor, index: Tensor) -> Tensor:
     """From x (batch, length, width), each row's own `index` (batch, count)."""
+    if len(x) == 1:
+        return x.index_select(1, index[0])
+        # 【工程层】 只有一行时，index_select 整条整条地复制向量，比下面逐个元素取值的高级索引快。
     return x[torch.arange(len(x), device=x.device).unsqueeze(1), index]
     # 【数据流层】 shape=(B, J, W) | dtype=x.dtype
 

@@ -65,6 +65,9 @@ class Indexer(nn.Module):
         # 【算法层】 每个词元自己决定各头的权重，可正可负。后面的常数不改变名次，
         # 只影响训练时 softmax 的陡峭程度。
         if x.shape[1] == 1 and timeline.real is None:
+            if x.is_cpu:
+                q, weights, keys = q.float(), weights.float(), keys.float()
+                # 【工程层】 小矩阵在 CPU 上用 float32 乘更快，见 Attention.attend_one。
             return self.select(self.score(q, weights, keys).float())
             # 【工程层】 解码一个词元且没有填充时，已有的条目全都可见，分段和掩码都可以省掉。
         chunks = zip(q.split(chunk_size(x), 1), weights.split(chunk_size(x), 1), strict=True)
@@ -88,11 +91,11 @@ class Indexer(nn.Module):
 
     def score(self, q: Tensor, weights: Tensor, keys: Tensor) -> Tensor:
         rows = q.shape[1]
-        matches: Tensor = (q.flatten(1, 2) @ keys.mT).relu().unflatten(1, (rows, self.n_heads))
-        # 【数据流层】 matches.shape=(B, Q, Hi, C) | dtype=model
+        matches: Tensor = q.flatten(1, 2).bmm(keys.mT).relu().unflatten(1, (rows, self.n_heads))
+        # 【数据流层】 matches.shape=(B, Q, Hi, C) | dtype=keys.dtype
         # 【算法层】 ReLU 不能省：没有它，各头的加权和可以先合成一个查询向量，多个头就退化成了一个。
         return (weights.unsqueeze(2) @ matches).squeeze(2)
-        # 【数据流层】 shape=(B, Q, C) | dtype=model
+        # 【数据流层】 shape=(B, Q, C) | dtype=keys.dtype
         # 【算法层】 I=Σ_h w_h×ReLU(q_h·k)，I对应返回值，w对应weights，k对应keys。
         # 两个头的点积为 3 和 -2、权重为 0.5 和 2，得分是 0.5×3+2×0=1.5。
 

@@ -23,7 +23,10 @@ def rotate(x: Tensor, turns: Tensor) -> Tensor:
     """Rotate x (batch, length, heads, dim), using the last of `turns` if there are more."""
     pairs = torch.view_as_complex(x.float().view(*x.shape[:-1], x.shape[-1] // 2, 2))
     # 【数据流层】 pairs.shape=(x.shape[0], x.shape[1], x.shape[2], x.shape[3]//2) | dtype=torch.complex64
-    return torch.view_as_real(pairs * turns[..., -pairs.shape[-1] :]).flatten(-2).type_as(x)
+    if turns.shape[-1] > pairs.shape[-1]:
+        turns = turns[..., -pairs.shape[-1] :]
+        # 【结构层】 注意力和索引器共用一张表，头较窄的一方只取靠后的一段。
+    return torch.view_as_real(pairs * turns).view_as(x).type_as(x)
     # 【数据流层】 dtype=x.dtype
     # 【工程层】 结果与 apply_rope 相同。这里每层至少要转三次，写成一次复数乘法，
     # 就省去了切开、四次乘法和拼回去的那些调用。

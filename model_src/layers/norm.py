@@ -10,11 +10,14 @@ def rms_normalize(x: Tensor, eps: float) -> Tensor:
     # 只改长度：输入 3 和 4，均方根是 √12.5≈3.5355，输出约为 0.8485 和 1.1314。
     wide = x.float()
     # 【数据流层】 wide.dtype=torch.float32
-    # 【工程层】 先升到 float32 再平方。float16 最大只到 65504，而 256^2=65536，一个分量达到 256 就会溢出，
+    # 【工程层】 先升到 float32 再算。float16 最大只到 65504，而 256^2=65536，均方根达到 256，均方就会溢出，
     # 整个向量随之被除成 0。
-    mean_square = wide.square().mean(dim=-1, keepdim=True)
-    # 【数据流层】 mean_square.dtype=torch.float32，最后一维保留为 1，以便广播回每个分量
-    return (wide * torch.rsqrt(mean_square + eps)).type_as(x)
+    length = torch.linalg.vector_norm(wide, dim=-1, keepdim=True)
+    # 【数据流层】 length.dtype=torch.float32，最后一维保留为 1，以便广播回每个分量
+    mean_square = torch.full_like(length, eps).addcmul(length, length, value=1 / x.shape[-1])
+    # 【算法层】 长度的平方除以维数就是均方，这里连 eps 一起加上。上例的长度是 5，均方是 5×5/2=12.5。
+    # 【工程层】 先平方再取均值，要多存一个与输入一样大的张量；这样写不必，解码时调用的开销也更小。
+    return (wide * mean_square.rsqrt()).type_as(x)
     # 【数据流层】 dtype=x.dtype
     # 【算法层】 eps 加在根号里面：全零向量得到 0，而不是 NaN。
 
