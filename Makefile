@@ -34,6 +34,7 @@ bench: .venv/installed
 	$(BIN)/python -m benchmarks.check
 	$(BIN)/python -m benchmarks.front_ends
 	$(BIN)/python -m benchmarks.probes
+	$(BIN)/python -m benchmarks.annotate
 	$(BIN)/python -m benchmarks.site
 	$(BIN)/python -m benchmarks.models
 
