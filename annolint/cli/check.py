@@ -58,7 +58,9 @@ def run(args: argparse.Namespace) -> int:
     history.check_options(args)
     finder = shared.settings_finder(args)
     fix = args.fix or (args.diff and not args.move_notes)
-    options = Options(fix, args.move_notes, args.diff, not args.no_cache, args.jobs, args.since)
+    # After `--accept`, the drift that is left is reported; a baseline records it only if asked.
+    since = args.since or ("HEAD" if args.accept and not args.update_baseline else None)
+    options = Options(fix, args.move_notes, args.diff, not args.no_cache, args.jobs, since)
     if args.accept or args.update_baseline:
         from annolint.baseline import recording
     if args.accept:

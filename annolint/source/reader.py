@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 import tokenize
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from annolint.errors import UnreadableSource
@@ -12,10 +13,12 @@ from annolint.language import Text
 from annolint.source import limits
 from annolint.source.attachment import attach_notes
 from annolint.source.document import Document
-from annolint.source.scanner import scan
+from annolint.source.scanner import LogicalLine, scan
 
 if TYPE_CHECKING:
     import libcst
+
+    Parser = Callable[[str, Sequence[LogicalLine]], libcst.Module]
 
 _UNDECODABLE = Text(
     "the file is not valid {encoding}; save it as UTF-8, or declare its encoding (`# coding: gbk`)",
@@ -28,8 +31,13 @@ _PARSER_GAP = Text(
 )
 
 
-def read_document(data: bytes, path: str, placement: str = "auto") -> Document:
-    """Raises `UnreadableSource` for bad bytes, bad syntax or a limit passed."""
+def read_document(
+    data: bytes, path: str, placement: str = "auto", parser: Parser | None = None
+) -> Document:
+    """Raises `UnreadableSource` for bad bytes, bad syntax or a limit passed.
+
+    A `parser` stands in for libcst's, and gets the text with its logical lines.
+    """
     # Imported here, so that a run answered from the cache never loads libcst.
     from annolint.source.structure import build_structure
 
@@ -40,7 +48,7 @@ def read_document(data: bytes, path: str, placement: str = "auto") -> Document:
     # The parser gets the line ends that Python itself would see.
     text = original.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
     logical_lines, comments = scan(text)
-    module, statements = build_structure(_parse(text), logical_lines)
+    module, statements = build_structure(_parse(text, logical_lines, parser), logical_lines)
     notes, tagged_side, plain_side = attach_notes(module, statements, comments, placement)
     return Document(
         path, data, encoding, lines, module,
@@ -81,11 +89,11 @@ def _declared_encoding(data: bytes) -> str:
     return tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
 
 
-def _parse(text: str) -> libcst.Module:
+def _parse(text: str, logical_lines: Sequence[LogicalLine], parser: Parser | None) -> libcst.Module:
     import libcst
 
     try:
-        return libcst.parse_module(text)
+        return parser(text, logical_lines) if parser else libcst.parse_module(text)
     except (libcst.ParserSyntaxError, libcst.CSTValidationError, SyntaxError, ValueError) as error:
         raise _explain(text, error) from None
 

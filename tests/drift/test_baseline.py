@@ -226,6 +226,9 @@ class TestAccept:
     def test_it_does_not_cover_other_findings(self, write, codes):
         write("b.py", self.GELU)
         assert codes("--since", "HEAD", "--accept", "a.py:4") == ["AL404"]
+        assert codes("--accept", "a.py:4") == ["AL404"]
+        codes("--accept", "a.py:4", "--update-baseline")
+        assert recorded() == [("a.py", "AL404")]
         write("a.py", self.GELU.replace("= 2", "= 3"))
         assert codes("--since", "HEAD", "a.py") == ["AL404"]
 
