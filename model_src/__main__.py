@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sys
 
 from model_src.errors import ModelError
@@ -30,12 +31,15 @@ def main(argv: list[str] | None = None) -> int:
     # Only the chosen command is imported, so that --help works without torch.
     name = parser.parse_args(argv[:1]).command
     module, extra, _ = COMMANDS[name]
+    # A model can write any character, and a pipe on Windows is not UTF-8.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command = importlib.import_module(module)
         command.add_arguments(subparsers.choices[name])
         command.run(parser.parse_args(argv))
     except ModuleNotFoundError as error:
-        message = f"{error.name} is not installed. Run: pip install 'annolint[{extra}]'"
+        message = f"{error.name} is not installed. In a clone, run: pip install '.[{extra}]'"
     except (ModelError, OSError) as error:
         message = str(error)
     except KeyboardInterrupt:

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", help="a file, folder or Hub name; default: the held-out rows")
     parser.add_argument("--name", help="the configuration of --data")
     parser.add_argument("--split", default="train", help="the split of --data (train)")
-    parser.add_argument("--column", help="the column of --data (messages, or else text)")
+    parser.add_argument("--column", help="the column of --data that holds texts or messages")
     parser.add_argument(
         "--rows", type=options.positive, default=256, help="score at most this many of --data (256)"
     )

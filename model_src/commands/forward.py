@@ -1,6 +1,7 @@
 """`forward`: one pass over random tokens."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -44,6 +45,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _saved_model(args: argparse.Namespace) -> Any:
+    folder = Path(args.checkpoint)
+    if not (folder / "config.json").exists() and (steps := sorted(folder.glob("step-*"))):
+        raise ModelError(f"{folder} is a run; give one of its checkpoints, such as {steps[-1]}")
     name, model = load_model(args.checkpoint, args.device or "cpu", options.DTYPES[args.dtype])
     if name != args.model:
         raise ModelError(f"{args.checkpoint} holds {name}, not {args.model}")

@@ -27,7 +27,9 @@ def add_stage_arguments(parser: argparse.ArgumentParser) -> None:
 def run_stage(args: argparse.Namespace, name: StageName) -> None:
     changes: list[tuple[str, object]] = []
     if args.data is not None:
-        changes.append((f"{name}.data", {"path": args.data}))
+        # How to read the data stays; which part of the old data set to read does not.
+        fresh = {"path": args.data, "name": None, "split": "train", "max_rows": None}
+        changes += [(f"{name}.data.{key}", value) for key, value in fresh.items()]
     for change in args.set:
         key, equals, value = change.partition("=")
         require(bool(equals), f"--set takes KEY=VALUE; got {change!r}")

@@ -22,7 +22,8 @@ def sample(
         # 【算法层】 贪心解码，也就是采样温度趋于 0 的极限。
     centered = logits.float() - logits.amax(dim=-1, keepdim=True)
     # 【工程层】 softmax 不受整体平移的影响。先减去最大值，再小的温度也不会把分数除成正无穷。
-    probs = (centered / temperature).softmax(dim=-1)
+    # 温度本身还要有个下限，否则它在 float32 里会被舍入成 0。
+    probs = (centered / max(temperature, 1e-30)).softmax(dim=-1)
     # 【数据流层】 probs.shape=(B, V) | dtype=torch.float32
     # 【算法层】 温度低于 1 拉大差距，高于 1 抹平差距。分数相差 1 的两个词元，概率之比是 exp(1)≈2.718；
     # 温度降到 0.5，就成了 exp(2)≈7.389。

@@ -35,14 +35,28 @@ def train(job: Job) -> Progress:
             held.enter_context(runs.claim(job.out, job.settings(), job.resume))
             if not (job.out / runs.TOKENS).exists():
                 write_tokens(job)
-            check_seal(job.out / runs.TOKENS, [*FILES, "tokenizer.json"])
+            try:
+                check_seal(job.out / runs.TOKENS, [*FILES, "tokenizer.json"])
+            except ModelError as error:
+                raise ModelError(f"{error}. Move it away to rebuild it from the data") from error
 
         processes.on_main(prepare)
         require((job.out / runs.TOKENS).is_dir(), f"every machine must see the same {job.out}")
         # 【工程层】 多台机器一起训练时，数据和检查点都不经过通信传递，各自从共享的目录里读。
         try:
             return Training(job, processes).run()
-        except torch.OutOfMemoryError as error:
+        except KeyboardInterrupt:
+            saved = checkpoints.list_checkpoints(job.out)
+            processes.say(
+                f"interrupted; repeat the command with --resume to go on from {saved[-1]}"
+                if saved
+                else "interrupted before the first checkpoint; a lower save_every saves sooner"
+            )
+            raise
+        except RuntimeError as error:
+            # The CPU's allocator raises a plain RuntimeError.
+            if not (isinstance(error, torch.OutOfMemoryError) or "CPUAllocator" in str(error)):
+                raise
             raise ModelError(
                 "out of device memory; lower micro_batch_size or set gradient_checkpointing, "
                 "and add --resume"
@@ -74,6 +88,8 @@ class Training:
         # 【结构层】 有检查点就从最新的一个接着来，没有就从头开始。每个进程各读一遍，得到相同的副本。
         saved = checkpoints.list_checkpoints(self.job.out)
         if not saved:
+            if self.job.resume:
+                self.processes.say(f"{self.job.out} holds no checkpoint; starting from step 0")
             snapshot = first_snapshot(self.job)
             return snapshot, self.new_optimizer(snapshot)
         try:
@@ -146,7 +162,8 @@ class Training:
         # 一步的输入只有这些，所以中断再继续，走的是与不中断完全相同的路。
         self.progress.step += 1
         record = Record(step=step + 1, loss=loss, learning_rate=rate, gradient_norm=norm)
-        # 【算法层】 记下的损失是这一步更新之前量的，而且不含附加的训练目标，所以不同结构的模型可以直接比较。
+        # 【算法层】 记下的损失是这一步更新之前量的，而且不含附加的训练目标，所以分词器和数据相同时，
+        # 不同结构的模型可以直接比较。
         self.progress.history.append(record)
         return record
 

@@ -14,10 +14,11 @@ from model_src.layers.config import ModelConfig, require
 from model_src.registry import find_model
 from model_src.training import corpus, sources
 from model_src.training.checkpoints import Progress, Snapshot, find_checkpoint, load_checkpoint
-from model_src.training.recipe import ADJUSTABLE, Architecture, Recipe, Stage, StageName
+from model_src.training.recipe import ADJUSTABLE, Architecture, Recipe, Stage, StageName, check_key
 from model_src.training.runs import TOKENS
 from model_src.training.storage import fingerprint, sealed
 from model_src.training.tokenizer import Codec, load_tokenizer, make_codec
+from model_src.transformer.config import TransformerConfig
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,12 @@ def write_tokens(job: Job) -> None:
     # 【结构层】 分词的结果存在这次训练自己的目录里。中断后继续时读的是它，原始数据变了或者网络断了都不受影响。
     data, length = job.stage.data, job.stage.sequence_length
     if job.start:
-        codec = load_checkpoint(find_checkpoint(job.start)).codec
+        _, model, codec, _ = load_checkpoint(find_checkpoint(job.start))
         # 【算法层】 微调必须沿用原来的分词器：嵌入表的每一行已经学成了某个特定词元的意思。
+        _check_length(model.config, length)
+        del model
     else:
-        model_config(job.architecture)
+        _check_length(model_config(job.architecture), length)
         # 【工程层】 先检查模型的设置，不要等分词做了半小时才发现写错。
         codec = make_codec(job.recipe.tokenizer, sources.texts(data))
     rows = (
@@ -82,6 +85,15 @@ def write_tokens(job: Job) -> None:
         # 【工程层】 分词器与它切出的编号存在一起，其余进程直接读取，不必各自再训练或下载一遍。
     if skipped:
         print(f"left out: {why}")
+
+
+def _check_length(config: ModelConfig, length: int) -> None:
+    # 【工程层】 对话长短不一。不预先检查，训练会一直正常，直到抽中第一条过长的对话才失败。
+    if isinstance(config, TransformerConfig) and config.positions == "learned":
+        require(
+            length <= config.max_positions,
+            f"sequence_length {length} exceeds the model's {config.max_positions} learned positions",
+        )
 
 
 def first_snapshot(job: Job) -> Snapshot:
@@ -113,13 +125,19 @@ def model_config(architecture: Architecture, tokens: int = 1) -> ModelConfig:
     spec = find_model(architecture.name)
     values = spec.preset(architecture.preset).to_dict() | {"vocab_size": tokens}
     # 【结构层】 嵌入表和输出头都是每个词元一行，所以词表大小要等分词器定下来才知道。
+    for key in architecture.config:
+        check_key(key, values, f"{architecture.name} setting in model.config:")
     config = spec.config_class.from_dict(values | architecture.config)
     require(config.vocab_size >= tokens, f"vocab_size is below the tokenizer's {tokens} tokens")
     # 【算法层】 模型的词表可以比分词器的大。多出来的编号从不是正确答案，训练会把它们的概率压低。
-    with torch.device("meta"):
-        model = spec.build(config)
-        # 【工程层】 在 meta 设备上试建一次，不占内存就能数出参数量。
     what = f"{architecture.name} {architecture.preset}"
+    try:
+        with torch.device("meta"):
+            model = spec.build(config)
+            # 【工程层】 在 meta 设备上试建一次，不占内存就能数出参数量。
+    # Sizes whose product overflows.
+    except RuntimeError as error:
+        raise ModelError(f"{what} cannot be built at these sizes: {error}") from error
     require(isinstance(model, CausalLM), f"{what} has an encoder; choose a decoder-only preset")
     count = sum(parameter.numel() for parameter in model.parameters())
     require(count <= META_ONLY, f"{what} has {count:,} parameters, too many for each process")

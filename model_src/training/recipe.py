@@ -1,7 +1,7 @@
 """A recipe: the YAML file that says what to train, on what, and how."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +14,21 @@ from model_src.layers.config import require
 
 BUNDLED = Path(__file__).parent / "recipes"
 StageName = Literal["pretrain", "sft"]
+# What other trainers call our keys, where the spelling gives no hint.
+ELSEWHERE = {
+    "lr": "learning_rate",
+    "max_length": "sequence_length",
+    "seq_len": "sequence_length",
+    "block_size": "sequence_length",
+    "epochs": "steps",
+    "bf16": "precision",
+}
+
+
+def check_key(key: object, known: Collection[str], what: str) -> None:
+    if key not in known:
+        hint = did_you_mean(ELSEWHERE.get(str(key), str(key)), known)
+        raise ModelError(f"unknown {what} `{key}`{hint or '; choose from ' + ', '.join(known)}")
 
 
 class Section(BaseModel):
@@ -25,8 +40,7 @@ class Section(BaseModel):
     def _known_keys(cls, values: object) -> object:
         # 【工程层】 不认识的键一律报错。拼错的学习率若被默默忽略，几个小时的训练用的就是默认值。
         for key in values if isinstance(values, dict) else ():
-            hint = did_you_mean(str(key), cls.model_fields)
-            require(key in cls.model_fields, f"unknown key `{key}`{hint}")
+            check_key(key, cls.model_fields, "key")
         return values
 
 
@@ -60,7 +74,7 @@ class Vocabulary(Section):
 
 
 class Data(Section):
-    # 【结构层】 数据从哪里来：本地的文件、目录，或者 Hub 上的数据集。
+    # 【结构层】 数据从哪里来：本地的文件、目录、带通配符的路径，或者 Hub 上的数据集。
     path: str = Field(min_length=1)
     name: str | None = None
     split: str = "train"
@@ -74,11 +88,11 @@ class Stage(Section):
     # 【结构层】 一个训练阶段。预训练和监督微调用同一套设置、同一个循环，区别只在数据怎样变成行。
     data: Data
     steps: int = Field(ge=1, le=10**9)
-    # 【算法层】 步数、批大小和序列长度的乘积，就是读过的词元数。nanowhale：5000×32×2048=327,680,000。
+    # 【算法层】 预训练读过的词元数，是步数、批大小和序列长度的乘积。nanowhale：5000×32×2048=327,680,000。
     sequence_length: int = Field(default=512, ge=2, le=2**20)
     # 【结构层】 一行的词元数，也是模型学得到的最远距离。
     batch_size: int = Field(default=32, ge=1, le=2**20)
-    # 【结构层】 一步用多少行，是所有进程的合计。增加进程只会更快，不会改变训练的内容。
+    # 【结构层】 一步用多少行，是所有进程的合计。增加进程不改变一步读到的数据。
     micro_batch_size: int = Field(default=8, ge=1)
     # 【结构层】 一次前向传播用多少行，按内存来定。nanowhale：单个进程的梯度累积是 32/8=4 次。
     learning_rate: float = Field(default=6e-4, gt=0, le=10)
@@ -154,15 +168,21 @@ def load_recipe(source: str, changes: Iterable[tuple[str, object]] = ()) -> Reci
     bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.yaml"))}
     path = bundled.get(source, Path(source))
     require(path.is_file(), f"no recipe file {source}; the bundled ones are {', '.join(bundled)}")
+    content = path.read_bytes()
     try:
-        values = parse_yaml(path.read_bytes())
+        values = parse_yaml(content)
         for key, value in changes:
             values = _changed(values, key.split("."), value)
         return Recipe.model_validate(values)
     except ValidationError as error:
-        raise ModelError(f"recipe {source}: {'; '.join(map(_explain, error.errors()))}") from None
-    except (OSError, ModelError) as error:
-        raise ModelError(f"recipe {source}: {error}") from None
+        reason = "; ".join(map(_explain, error.errors()))
+    except ModelError as error:
+        reason = str(error)
+    for number, line in enumerate(content.decode("utf-8-sig", "replace").split("\n"), start=1):
+        if re.match(r"\s*\w+：", line):
+            reason += f" (line {number} has a full-width colon; write `: `)"
+            break
+    raise ModelError(f"recipe {source}: {reason}")
 
 
 def parse_yaml(text: str | bytes) -> Any:
@@ -190,4 +210,8 @@ def _explain(error: Any) -> str:
     message = error["msg"].removeprefix("Value error, ")
     if error["type"] == "model_type":
         message = "expected `key: value` lines"
+    if error["loc"][-1:] == ("warmup",):
+        message += ", as a fraction of the steps"
+    if error["loc"] and isinstance(error["input"], str | int | float):
+        message += f"; got {error['input']!r}"
     return f"{'.'.join(map(str, error['loc']))}: {message}".removeprefix(": ")

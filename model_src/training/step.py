@@ -46,7 +46,8 @@ class Stepper:
     """`parallel` wraps `model` when there are several processes. Each is given all the rows."""
 
     # 【结构层】 训练的一步：前向传播、反向传播、梯度裁剪、更新参数、更新路由偏置。
-    # 一大批数据先分给各个进程，再切成装得进内存的小批次；不论怎么切，下一词元预测的梯度都一样。
+    # 一大批数据先分给各个进程，再切成装得进内存的小批次；不计随机失活和舍入误差，
+    # 下一词元预测的梯度与切法无关。
     model: CausalLM
     micro_batch_size: int
     parallel: DistributedDataParallel | None = None

@@ -117,4 +117,4 @@ def test_without_torch_it_names_the_extra():
     command = [sys.executable, "-ES", "-m", "model_src", "params", "deepseek-v3"]
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert result.returncode == 2
-    assert "torch is not installed. Run: pip install 'annolint[model]'" in result.stderr
+    assert "torch is not installed. In a clone, run: pip install '.[model]'" in result.stderr

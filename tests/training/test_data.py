@@ -62,6 +62,90 @@ def test_a_folder_laid_out_like_a_hub_data_set(tmp_path):
     assert read(tmp_path, name="sample", column="body", split="test") == TEXTS[1:]
 
 
+def write_files(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(json.dumps({"text": name}) if "json" in name else name, "utf-8")
+
+
+def test_a_folder_is_read_whole(tmp_path):
+    names = ["a.md", "b.jsonl", "卷一/latest.txt"]
+    write_files(tmp_path, *names, "README.md", ".git/c.txt", "cover.png")
+    (tmp_path / "empty.txt").touch()
+    assert read(tmp_path) == names
+    (tmp_path / "gbk.txt").write_bytes("中文内容".encode("gbk"))
+    with pytest.raises(ModelError, match=r"gbk\.txt is not UTF-8"):
+        read(tmp_path)
+
+
+def test_a_folder_loses_no_file_and_leaks_no_split(tmp_path):
+    write_files(tmp_path, "my_train.txt", "dev/1.txt", "test-01.txt")
+    assert (read(tmp_path), read(tmp_path, split="validation")) == (["my_train.txt"], ["dev/1.txt"])
+    write_files(tmp_path, "chapter.txt")
+    with pytest.raises(ModelError, match=r"named like a split and .*chapter\.txt is not"):
+        read(tmp_path)
+    assert read(tmp_path / "*.txt") == ["chapter.txt", "my_train.txt", "test-01.txt"]
+
+
+def test_text_that_looks_like_another_type_stays_text(tmp_path):
+    (tmp_path / "a.csv").write_text("text\nNA\nnull\n007\nword")
+    (tmp_path / "a.jsonl").write_text(
+        '{"text": "2024-01-01", "id": 1}\n{"text": "2024-01-02", "id": "b"}'
+    )
+    assert read(tmp_path / "a.csv") == ["NA", "null", "007", "word"]
+    assert read(tmp_path / "a.jsonl", sample_by="paragraph") == ["2024-01-01", "2024-01-02"]
+
+
+@quick
+@given(st.lists(PRINTABLE.map("a{}".format), max_size=4), st.booleans(), st.sampled_from([None, 1]))
+def test_json_is_read_however_it_is_laid_out(tmp_path_factory, texts, array, indent):
+    records = [{"text": text} for text in texts]
+    values = [
+        json.dumps(v, indent=indent, ensure_ascii=False) for v in ([records] if array else records)
+    ]
+    path = tmp_path_factory.getbasetemp() / "layout.json"
+    path.write_text("\n" + "\n\n".join(values), encoding="utf-8-sig", newline="\r\n")
+    assert read(path) == texts
+
+
+CHAT = [Message("system", "s"), Message("user", "q\n\ni"), Message("assistant", "a")]
+TURNS = [message._asdict() for message in CHAT]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        TURNS,
+        {"messages": TURNS, "system": "other"},
+        {"conversation": TURNS[1:], "system": "s"},
+        {"messages": [t | {"content": [{"type": "text", "text": t["content"]}]} for t in TURNS]},
+        {
+            "conversations": [
+                {"from": role, "value": message.content}
+                for role, message in zip(("system", "human", "gpt"), CHAT, strict=True)
+            ]
+        },
+        {"system": "s", "instruction": "q", "input": "i", "output": "a"},
+        {"system": "s", "prompt": "q\n\ni", "completion": "a"},
+        {"prompt": TURNS[:2], "completion": TURNS[2:]},
+        {"system": "s", "question": "q", "context": "i", "answer": "a"},
+    ],
+)
+def test_conversations_in_the_usual_layouts(tmp_path, record):
+    (tmp_path / "a.jsonl").write_text(2 * f"{json.dumps(record)}\n")
+    (tmp_path / "b.json").write_text(json.dumps([record], indent=1))
+    data = Data(path=str(tmp_path))
+    assert sources.holds_conversations(data)
+    assert list(sources.conversations(data)) == [CHAT] * 3
+
+
+def test_history_comes_before_the_question(tmp_path):
+    record = {"instruction": "c", "input": "", "output": "d", "history": [["a", "b"]]}
+    (tmp_path / "a.jsonl").write_text(json.dumps(record))
+    (found,) = sources.conversations(Data(path=str(tmp_path)))
+    assert found == list(zip(["user", "assistant"] * 2, "abcd", strict=True))
+
+
 def test_a_hub_name_is_streamed(monkeypatch):
     calls = []
     monkeypatch.setattr(
@@ -93,8 +177,11 @@ def test_local_data_opens_no_connection(tmp_path, monkeypatch):
         ("a.txt", "中文内容".encode("gbk"), "UTF-8"),
         ("a.txt", "text".encode("utf-16"), "UTF-8"),
         ("a.jsonl", '{"text": "中文内容"}'.encode("gbk"), "UTF-8"),
-        ("a.jsonl", b'{"text": "a"}\n{"text": ', "cannot read the data set"),
-        ("a.jsonl", b'{"body": "a"}', "`text` of record 1 is missing; its columns are body"),
+        ("a.jsonl", b'{"text": "a"}\n\n{"text": ', "line 3 is not JSON"),
+        ("a.json", b'\n[\n{"text": "a"},\n]', "line [34] is not JSON"),
+        ("a.jsonl", b'{"text": "a"}\n{"txet": "b"}', "record 2 in .* is missing"),
+        ("a.jsonl", rb'{"text": "\ud83d"}', "half a character"),
+        ("a.jsonl", b'{"body": "a"}', "`text` of record 1 in .* is missing; its columns are body"),
         ("a.jsonl", b'{"text": 3}', "is not text"),
         ("a.parquet", b"PAR1", "cannot read the data set"),
         ("a.docx", b"x", "ends in one of"),
@@ -109,7 +196,7 @@ def test_bad_files(tmp_path, name, content, message):
 @pytest.mark.parametrize("messages", ["hi", [{"role": "bot", "content": "x"}], [{"role": "user"}]])
 def test_bad_conversations(tmp_path, messages):
     (tmp_path / "a.jsonl").write_text(json.dumps({"messages": messages}))
-    with pytest.raises(ModelError, match="record 1 is not a list of messages"):
+    with pytest.raises(ModelError, match=r"record 1 in .* is not a list of messages"):
         list(sources.conversations(Data(path=str(tmp_path / "a.jsonl"))))
 
 

@@ -19,6 +19,7 @@ from model_src.training.checkpoints import find_checkpoint, load_checkpoint
 from model_src.training.exercise import exercise
 
 PRETRAIN = "pretrain recipe.yaml --out run"
+HUGE = "--set model.config.intermediate_size=2000000000"
 
 
 @pytest.fixture
@@ -90,6 +91,7 @@ def test_chat_sampling(trained, cli):
 
     assert reply("--seed 1") == reply("--seed 1") != reply("--seed 2")
     assert reply("--temperature 0") == reply("--top-p 1e-6 --seed 3")
+    assert reply("--temperature 0") == reply("--temperature 1e-50")
     assert "not been fine-tuned" in cli("chat --prompt cat", trained / "base")[2]
 
 
@@ -97,6 +99,23 @@ def test_chat_reads_stdin_and_forgets_on_request(trained, cli, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.StringIO("\ufeffcat\r\n\n/new\ncat"))
     out = cli("chat --temperature 0", trained / "tuned")[1]
     assert out == 2 * cli("chat --temperature 0 --prompt cat", trained / "tuned")[1]
+
+
+def test_output_that_the_console_cannot_encode_is_escaped(trained, cli, monkeypatch):
+    console = io.TextIOWrapper(io.BytesIO(), encoding="ascii", write_through=True)
+    monkeypatch.setattr(sys, "stdout", console)
+    assert cli("eval --prompt 词", trained / "tuned")[0] == 0
+    assert rb"> \u8bcd" in console.buffer.getvalue()
+
+
+def test_other_data_is_read_the_recipes_way(project, cli):
+    (project / "other.jsonl").write_text(
+        (project / "texts.jsonl").read_text().replace('"text"', '"body"')
+    )
+    recipe = (project / "recipe.yaml").read_text()
+    old = "path: owner/corpus, name: part, split: test, max_rows: 1, column: body"
+    (project / "recipe.yaml").write_text(recipe.replace("path: texts.jsonl", old))
+    assert cli(PRETRAIN, "--data=other.jsonl", "--set=pretrain.steps=1")[0] == 0
 
 
 def test_replies_stream_and_old_turns_make_room(tuned):
@@ -124,7 +143,10 @@ def test_replies_stream_and_old_turns_make_room(tuned):
         (f"{PRETRAIN} --set pretrain=null", "no `pretrain` section"),
         (f"{PRETRAIN} --set model=null", "no `model` section"),
         (f"{PRETRAIN} --set model.name=gpt", "unknown model"),
-        (f"{PRETRAIN} --set model.config.width=3", "unknown model setting 'width'"),
+        (f"{PRETRAIN} --set model.config.width=3", "model.config: `width`; choose from vocab"),
+        (f"{PRETRAIN} --set model.config.hiden_size=3", "did you mean `hidden_size`?"),
+        (f"{PRETRAIN} --set model.config.hidden_size=2000000000 {HUGE}", "cannot be built"),
+        ("forward deepseek-v3 --checkpoint @", "such as @/step-000006"),
         (f"{PRETRAIN} --set model.config.vocab_size=97", "below the tokenizer's"),
         (f"{PRETRAIN} --set model.config={{}} --set model.preset=671b", "too many"),
         (f"{PRETRAIN} --set model.config={{}} --set model.name=transformer", "has an encoder"),
@@ -166,4 +188,4 @@ assert {main([name]) for name in ("pretrain", "sft", "eval", "chat", "demo")} ==
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
-    assert result.stderr.count("pip install 'annolint[train]'") == 5
+    assert result.stderr.count("pip install '.[train]'") == 5

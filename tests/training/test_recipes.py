@@ -42,6 +42,10 @@ def test_a_change_does_not_leak_through_a_yaml_anchor(tmp_path):
     ("content", "message"),
     [
         (b"pretrain: {lerning_rate: 1}", "pretrain: unknown key `lerning_rate`; did you mean `lea"),
+        (b"pretrain: {lr: 6e-4}", "did you mean `learning_rate`"),
+        (b"pretrain: {optimizer: sgd}", "choose from data, steps"),
+        (b"sft: {steps: 1, data: {path: x}, warmup: 100}", "fraction of the steps; got 100"),
+        ("sft:\n  steps：3\n  clip: 1".encode(), "line 2 has a full-width colon"),
         (b"pretrain: {steps: 1}", "pretrain.data: Field required"),
         (b"pretrain: {steps: true, data: {path: x}}", "pretrain.steps: .* valid integer"),
         (b"sft: {steps: 1, data: {path: x}, clip: .nan}", "sft.clip"),

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
 from filelock import FileLock
 
 from model_src.training import storage
@@ -66,7 +67,8 @@ def test_a_run_stopped_inside_a_write_leaves_no_checkpoint(run, trained, cli, mo
     shutil.rmtree(run / "step-000006")
     with monkeypatch.context() as patch:
         patch.setattr(storage, "_flush", interrupt)
-        assert cli(PRETRAIN, run, "--resume")[0] == 130
+        code, out, _ = cli(PRETRAIN, run, "--resume")
+    assert (code, f"--resume to go on from {run / 'step-000003'}" in out) == (130, True)
     assert [path.name for path in list_checkpoints(run)] == ["step-000003"]
     assert cli(PRETRAIN, run, "--resume")[0] == 0
     assert contents(run) == contents(trained / "base")
@@ -139,6 +141,27 @@ def test_out_is_left_as_it_was(run, project, cli, line, message):
     code, _, err = cli(line)
     assert (code, message in err) == (2, True), err
     assert contents(project) == before
+
+
+def test_damaged_tokens_get_a_remedy(run, cli):
+    (run / "tokens/rows.bin").write_bytes(b"x")
+    assert "Move it away to rebuild it" in cli(PRETRAIN, run, "--resume")[2]
+
+
+def test_resuming_nothing_says_so(project, cli):
+    assert "starting from step 0" in cli(PRETRAIN, "run", "--resume", "--set=pretrain.steps=1")[1]
+
+
+def test_running_out_of_cpu_memory_gets_a_message(project, cli, monkeypatch):
+    monkeypatch.setattr("model_src.training.step.collate", lambda *_: torch.empty(2**60))
+    assert "lower micro_batch_size" in cli(PRETRAIN, "run")[2]
+
+
+def test_rows_beyond_the_learned_positions_are_refused_before_any_step(project, cli):
+    model = "--set=model={name: transformer, preset: tiny-decoder, config: {max_positions: 24}}"
+    assert cli(PRETRAIN, "run", model, "--set=pretrain.steps=1")[0] == 0
+    code, out, err = cli("sft recipe.yaml --from run --out tuned")
+    assert (code, out, "sequence_length 48 exceeds" in err) == (2, "", True)
 
 
 def test_two_runs_cannot_share_a_folder(run, cli):
