@@ -11,7 +11,7 @@ from model_src.layers.routing import BalancedRouter, mixing_weights, router_logi
 
 class Router(BalancedRouter):
     # 【结构层】 门控网络：为每个词元挑出 num_experts_per_tok 个路由专家，并给出路由权重。
-    # “选谁”和“各占多少”用两套分数：前者加了路由偏置，服务于负载均衡；后者不加，只听语言建模的。
+    # “选谁”和“各占多少”用两套分数：前者加了路由偏置，服务于负载均衡；后者不加，只由语言建模的目标决定。
     # 【数据流层】 图例：N=tokens.shape[0]，E=self.config.n_routed_experts，G=self.config.n_group，
     # Kg=self.config.topk_group，K=self.config.num_experts_per_tok，B=x.shape[0]，S=x.shape[1]，
     # D=self.config.hidden_size
@@ -58,7 +58,7 @@ class Router(BalancedRouter):
 
 class MoE(nn.Module):
     # 【结构层】 混合专家（MoE）层，取代普通的前馈网络，让参数量和计算量脱钩。DeepSeek 的做法有两个特点：
-    # 细粒度专家又多又窄，同样的计算量能搭配出更多组合；共享专家人人都经过，承担通用的知识，
+    # 细粒度专家又多又窄，同样的计算量能搭配出更多组合；共享专家处理每一个词元，承担通用的知识，
     # 路由专家不必各学一遍。
     def __init__(self, config: DeepseekV3Config) -> None:
         super().__init__()
@@ -73,7 +73,8 @@ class MoE(nn.Module):
     def forward(self, x: Tensor, real: Tensor | None = None) -> Tensor:
         tokens = x.flatten(0, 1)
         # 【数据流层】 tokens.shape=(B*S, D) | dtype=model
-        # 【算法层】 路由以词元为单位，与它属于哪句话、在什么位置无关；同一个词元到了下一层还要重新选。
+        # 【算法层】 每个词元单独路由，所以批次和序列两个轴可以合并。依据是它此刻的隐藏状态，而不是编号：
+        # 同一个词元换了上文，或者到了下一层，都可能选中别的专家。
         chosen, weights = self.gate(tokens, real)
         routed = self.experts(tokens, chosen, weights)
         # 【数据流层】 routed.shape=(B*S, D) | dtype=model

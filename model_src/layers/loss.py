@@ -30,6 +30,6 @@ def next_token_loss(
     # 【数据流层】 flat.shape=(B*S, V) | dtype=torch.float32
     total = F.cross_entropy(flat, targets.flatten(), ignore_index=IGNORE, reduction="sum")
     # 【算法层】 每道题的损失是正确词元概率的负对数。在 129280 个词元里均匀地猜，损失是 ln(129280)≈11.77；
-    # 刚初始化的模型若远高于词表大小的对数，说明 logits 的尺度太大。
+    # 刚初始化时，损失若远高于词表大小的对数，说明 logits 的尺度太大。
     return total / (targets != IGNORE).sum().clamp(min=1)
     # 【工程层】 自己做平均，分母至少为 1。一批标签全被忽略时，cross_entropy 默认的平均会得到 NaN。

@@ -32,7 +32,7 @@ def causal_mask(input_ids: Tensor, past: int, attention_mask: Tensor | None) -> 
     if attention_mask is not None:
         visible = visible & (attention_mask.bool()[:, None, None, :] | (keys == queries))
         # 【工程层】 填充词元对别人不可见，但留着它看自己的那一格。否则左侧的填充词元整行被遮住，
-        # softmax 得到 NaN；到了下一层，0 乘 NaN 仍是 NaN，真实词元也会被污染。
+        # 手写的 softmax 会得到 NaN；到了下一层，0 乘 NaN 仍是 NaN，真实词元也会被污染。
     return visible.expand(batch, 1, length, past + length)
     # 【数据流层】 shape=(B, 1, S, T) | dtype=torch.bool
     # 【工程层】 True 表示可见，与 scaled_dot_product_attention 一致；nn.Transformer 的布尔掩码含义正好相反。
