@@ -28,3 +28,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         from annolint.integrations.pytest_session import begin
 
         begin(early_config, options.annolint, options.annolint_strict)
+    elif options.annolint_strict:
+        import pytest
+
+        raise pytest.UsageError("--annolint-strict needs --annolint=PATH")

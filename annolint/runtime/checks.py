@@ -67,6 +67,7 @@ class Gap(enum.Enum):
 
     FREE = enum.auto()
     CIRCULAR = enum.auto()
+    ROUNDED = enum.auto()
     UNRESOLVED = enum.auto()
     """The `model` or `x.dtype` of a claim."""
     OTHER_DEVICE = enum.auto()

@@ -131,7 +131,9 @@ def _claimed_size(
             gaps.add((Gap.FREE, side))
             continue
         sizes.append(size)
-        is_proof |= not is_circular
+        is_rounded = size.value % 1 != 0
+        is_proof |= not (is_circular or is_rounded)
+        gaps |= {(Gap.ROUNDED, side)} if is_rounded else set()
         gaps |= {(Gap.CIRCULAR, side)} if is_circular else set()
     if not is_proof:
         result.gaps |= gaps

@@ -13,10 +13,15 @@ from annolint.notes.expressions import parse_expression
 from annolint.notes.model import MODEL_DTYPE, Shape, Span
 from annolint.runtime.checks import Aspect, Sample
 from annolint.runtime.compare import align, fits
+from annolint.runtime.objects import Facts
+from annolint.verify.planning import names_in
 from annolint.verify.verdicts import ClaimResult
 
 Dims = tuple[str, ...]
 _MAX_FACTOR = 4
+_MAX_PERMUTED = 6
+_SMALL = 4
+"""So many things have a size up to this that one run's match is as likely chance."""
 
 
 class Correction(NamedTuple):
@@ -24,6 +29,8 @@ class Correction(NamedTuple):
     dtype: str | None
     edits: tuple[Edit, ...]
     """Empty unless the correction is the only one that fits every sample."""
+    variants: tuple[Facts, ...] = ()
+    """What was seen, if it varies so that no one correction fits."""
 
 
 def correct(result: ClaimResult, legend: Collection[str]) -> Correction:
@@ -34,18 +41,28 @@ def correct(result: ClaimResult, legend: Collection[str]) -> Correction:
     changes: list[tuple[Span, str]] = []
     if shape and Aspect.SHAPE in example.wrong and not example.conflict:
         dims, is_only = _correct_dims(shape.dims, samples, legend)
+        if not _fits_all(dims, samples):
+            return _varying(samples)
         is_certain &= is_only
         changes += _shape_changes(result.note.text, shape, dims) if is_certain else ()
     if Aspect.DTYPE in example.wrong:
-        dtype, is_only = _correct_dtype(samples)
+        dtype = _correct_dtype(samples)
+        if dtype is None:
+            return _varying(samples)
         span = result.claim.dtype_span
-        is_certain &= is_only and span is not None
+        is_certain &= span is not None
         if span:
             has_prefix = result.note.text.startswith("torch.", span.start) and dtype != MODEL_DTYPE
             changes.append((span, "torch." * has_prefix + dtype))
     if not (is_certain and _reads_back(result, changes, dims, dtype)):
         changes = []
     return Correction(dims, dtype, tuple(Edit(result.note.range(s), text) for s, text in changes))
+
+
+def _varying(samples: Sequence[Sample]) -> Correction:
+    """The counterexample, which is the last sample, comes first."""
+    seen = {(sample.facts.shape, sample.facts.dtype): sample.facts for sample in samples[::-1]}
+    return Correction(None, None, (), tuple(seen.values()))
 
 
 def _size(axis: str, sample: Sample) -> float | None:
@@ -83,13 +100,17 @@ def _correct_dims(
     if all(dim.isdecimal() for dim in dims) and dims:
         return tuple(map(str, example.facts.shape)), False
     if any(len(sample.facts.shape) != rank for sample in samples):
-        return _correct_dims(dims, [example], legend)[0], False
-    rearranged = [other for other in set(_rearrangements(dims)) if _fits_all(other, samples)]
-    if rearranged and not _fits_all(dims, samples):
-        return min(rearranged), len(rearranged) == 1
+        return dims, False
+    orders = itertools.permutations(dims) if len(dims) <= _MAX_PERMUTED else ()
+    for others in () if _fits_all(dims, samples) else (_rearrangements(dims), orders):
+        if rearranged := [other for other in set(others) if _fits_all(other, samples)]:
+            return min(rearranged), len(rearranged) == 1
     named = [_name_axis(index, dims, samples, legend) for index in range(rank)]
     is_only = all(is_only for _, is_only in named) and not any(map(is_variadic, dims))
     corrected = tuple(name for name, _ in named)
+    for index, name in enumerate(corrected):
+        is_new = corrected.count(name) > max(dims.count(name), 1)
+        is_only &= not (is_new and max(s.facts.shape[index] for s in samples) <= _SMALL)
     return corrected, is_only and corrected != dims and bool(corrected)
 
 
@@ -100,30 +121,42 @@ def _name_axis(
         return [a for a in axes if all(_size(a, s) == s.facts.shape[index] for s in samples)]
 
     example = samples[-1]
-    if len(dims) == len(example.facts.shape):
-        stated = dims[index]
-        if is_wildcard(stated) or _size(stated, example) is None or fitting([stated]):
-            return stated, True
+    actual = example.facts.shape[index]
+    is_constant = all(sample.facts.shape[index] == actual for sample in samples)
+    stated = dims[index] if len(dims) == len(example.facts.shape) else None
+    if stated and (is_wildcard(stated) or _size(stated, example) is None or fitting([stated])):
+        return stated, True
+    if stated and stated.isdecimal() and is_constant:
+        return str(actual), False
     own = fitting(dict.fromkeys(dims))
     symbols = fitting([name for name in example.sizes if name in legend])
     # The claim's own names win only if the legend has no rival for them.
-    for names in (list(dict.fromkeys([*own, *symbols])), fitting(example.sizes)):
+    used = {name for dim in dims for name in names_in(dim)}
+    others = sorted(fitting(example.sizes), key=used.__contains__)
+    for names in (list(dict.fromkeys([*own, *symbols])), others):
         if names:
             # Whatever happens to be 1 fits an axis that is 1 by design.
-            is_one = all(sample.facts.shape[index] == 1 for sample in samples)
-            return ("1", "1" in own) if is_one else (names[0], len(names) == 1)
-    factors = [*(dim for dim in dims if dim.isidentifier()), *legend]
-    larger = [name for name in (*factors, *example.sizes) if example.sizes.get(name, 0) > 1]
-    multiples = [f"{k}*{name}" for name in larger for k in range(2, _MAX_FACTOR + 1)]
-    products = [f"{a}*{b}" for a, b in itertools.combinations(factors, 2)]
-    return next(iter(fitting([*products, *multiples])), str(example.facts.shape[index])), False
+            if is_constant and actual == 1:
+                return "1", "1" in own
+            is_known = names[0] in (*own, *symbols) or not is_constant or actual > _SMALL
+            return names[0], len(names) == 1 and is_known
+    # Some product fits nearly any number, so it has to start from a name that the claim has lost.
+    lost = [name for dim in ([stated] if stated else dims) for name in names_in(dim)]
+    partners = [name for name in example.sizes if name in lost or name in legend]
+    factors = range(2, _MAX_FACTOR + 1)
+    products = [f"{a}*{b}" for a, b in itertools.combinations(lost, 2)]
+    scaled = [axis for n in lost for k in factors for axis in (f"{k}*{n}", f"{n}//{k}")]
+    shifted = [f"{name}{step}" for name in lost for step in ("+1", "-1")]
+    wider = [f"{a}*{b}" for a in lost for b in partners]
+    found = fitting([*products, *scaled, *shifted, *wider]) if stated else fitting(products)
+    return next(iter(found), str(actual)), False
 
 
-def _correct_dtype(samples: Sequence[Sample]) -> tuple[str, bool]:
+def _correct_dtype(samples: Sequence[Sample]) -> str | None:
     actual = {sample.facts.dtype for sample in samples}
     if actual != {"float32"} and all(s.facts.dtype == s.model_dtype for s in samples):
-        return MODEL_DTYPE, True
-    return samples[-1].facts.dtype, len(actual) == 1
+        return MODEL_DTYPE
+    return actual.pop() if len(actual) == 1 else None
 
 
 def _shape_changes(text: str, shape: Shape, dims: Dims) -> list[tuple[Span, str]]:

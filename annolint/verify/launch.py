@@ -26,6 +26,8 @@ from annolint.source.document import Document
 _STARTUP = str(Path(runtime.__file__).resolve().with_name("startup"))
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=.*", re.DOTALL)
 _SHELL_OPERATORS = {"&&", "||", "|", ";", ">", ">>", "<", "2>&1", "&"}
+_PYTHON = re.compile(r"python[\d.]*(?:exe)?")
+_EXAMPLE = "python demo.py"
 _STDERR = 2
 _UNREACHED = (
     "{run} loaded none of the files to check. See that it imports these very files and not an "
@@ -116,7 +118,9 @@ def record(
             try:
                 process = subprocess.run(words, cwd=run.folder, env=environment, stdout=stdout)
             except OSError as error:
-                raise AnnolintError(f"cannot start `{words[0]}`: {error.strerror}") from None
+                hint = f"; a run is a whole command, such as `{_EXAMPLE}`"
+                message = f"cannot start `{words[0]}`: {error.strerror}"
+                raise AnnolintError(message + hint * words[0].endswith(".py")) from None
             recordings.append(recording := collect(run, process.returncode, plan_path))
         if recording.status:
             return recordings
@@ -146,4 +150,7 @@ def _split(command: str) -> tuple[dict[str, str], list[str]]:
         name, _, variables[name] = words.pop(0).partition("=")
     if not words:
         raise AnnolintError(f"the run `{command}` names no program")
+    # A bare interpreter would wait at its prompt.
+    if len(words) == 1 and _PYTHON.fullmatch(Path(words[0]).name):
+        raise AnnolintError(f'`{command}` runs no script; quote the whole command: "{_EXAMPLE}"')
     return variables, words

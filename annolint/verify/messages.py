@@ -45,6 +45,13 @@ _GAPS = {
         Text("{detail} is defined by this very tensor", "{detail} 正是由这个张量定义的"),
         Text("Define it by another tensor or by a setting.", "请改由别的张量或配置项来定义它。"),
     ),
+    Gap.ROUNDED: (
+        Text("{detail} was never a whole number", "{detail} 始终不是整数"),
+        Text(
+            "Say how it is rounded, with `//` or `ceil(…)`.",
+            "请用 `//` 或 `ceil(…)` 写明如何取整。",
+        ),
+    ),
     Gap.UNRESOLVED: (
         Text("{detail} is unknown here", "此处无法确定 {detail}"),
         Text(
@@ -78,10 +85,15 @@ _EXCUSES: dict[Excuse | Doubt | None, Text] = {
     Doubt.INNER: Text("it fits a value inside the statement", "它符合语句内部的一个中间值"),
     Doubt.INPUT: Text("it fits an input of the statement", "它符合语句的某个输入"),
     Doubt.NEIGHBOUR: Text("it fits a neighbouring statement", "它符合相邻的语句"),
+    Doubt.LATER: Text("it fits a later step", "它符合后面的某一步"),
     Doubt.PART: Text("it fits another value of the statement", "它符合语句中的另一个值"),
     None: Text("it is unclear which tensor it means", "无法确定它指哪个张量"),
 }
 _HERE = Text("{reason}; the tensor here is {actual}", "{reason}；此处的张量是 {actual}")
+_INDEX = Text(
+    "the variable `{name}` is an index here, not a size", "此处的变量 `{name}` 是下标，不是尺寸"
+)
+_RENAME = Text("Give the axis another name.", "请给这个轴换个名字。")
 _UNSEEN = Text("the shape {shape} was not observed", "没有观测到形状 {shape}")
 _SPLIT = Text("Give that step a statement of its own.", "请把这一步写成单独的语句。")
 _SAME = Text(
@@ -94,7 +106,7 @@ _VARY = Text(
 )
 _WRONG = Text(
     "{subject} is claimed to be {claimed}, but is {actual}",
-    "注释称 {subject} 为 {claimed}，实际为 {actual}",
+    "注释称{subject}为 {claimed}，实际为 {actual}",
 )
 _AXIS = Text(
     "axis {index}: {dim}, actual {actual}{mark}", "第 {index} 轴：{dim}，实际 {actual}{mark}"
@@ -133,6 +145,10 @@ def excused(excuse: Excuse | Doubt | None, facts: Facts) -> Explanation:
     return _HERE.format(reason=_EXCUSES[excuse], actual=facts_text(facts)), _NAME_IT
 
 
+def index(name: str) -> Explanation:
+    return _INDEX.format(name=name), _RENAME
+
+
 def unseen(shape: Shape) -> Explanation:
     return _UNSEEN.format(shape=shape_text(shape.dims)), _SPLIT
 
@@ -161,7 +177,7 @@ def refuted(claim: Claim, shape: Shape | None, example: Counterexample) -> Text:
     claimed, actual = zip(*(sides[a] for a in Aspect if a in example.wrong), strict=True)
     name = claim.target if shape is claim.shape else shape and shape.name
     unnamed = Text("the result", "结果") if shape is claim.shape else Text("the input", "输入")
-    subject = f"`{name}`" if name else unnamed
+    subject = Text(f"`{name}`", f" `{name}` ") if name else unnamed
     lines = [_WRONG.format(subject=subject, claimed=" ".join(claimed), actual=" ".join(actual))]
     if example.conflict:
         name, size, line = example.conflict
@@ -175,10 +191,10 @@ def refuted(claim: Claim, shape: Shape | None, example: Counterexample) -> Text:
 
 def _axis_lines(example: Counterexample) -> list[Text]:
     lines = []
-    for index, (dim, claimed, actual) in enumerate(example.axes):
+    for axis, (dim, claimed, actual) in enumerate(example.axes):
         is_wrong = claimed is not None and not fits(claimed, actual)
         stated = dim if claimed is None or dim == str(claimed) else f"{dim} = {claimed}"
         lines.append(
-            _AXIS.format(index=index, dim=stated, actual=actual, mark=_MARK if is_wrong else "")
+            _AXIS.format(index=axis, dim=stated, actual=actual, mark=_MARK if is_wrong else "")
         )
     return lines

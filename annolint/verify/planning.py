@@ -14,7 +14,7 @@ from annolint.runtime.checks import Check
 from annolint.runtime.judge import FileChecks
 from annolint.runtime.plan import Moment, Point
 from annolint.source.document import Document, Note
-from annolint.verify.readings import Doubt, Locator, Readings
+from annolint.verify.readings import Doubt, Link, Locator, Readings
 from annolint.verify.subjects import Reading
 from annolint.verify.tree import Tree
 
@@ -28,7 +28,7 @@ class Part(NamedTuple):
     shape: Shape | None
     meant: tuple[Indices, ...]
     doubts: tuple[tuple[Doubt, Indices], ...]
-    is_guess: bool
+    link: Link
 
 
 class PlannedClaim(NamedTuple):
@@ -36,6 +36,8 @@ class PlannedClaim(NamedTuple):
     claim: Claim
     parts: tuple[Part, ...]
     pairs: tuple[tuple[str, str], ...]
+    indices: frozenset[str]
+    """Variables that may share their name with an axis by accident."""
 
 
 class FilePlan:
@@ -76,11 +78,11 @@ class FilePlan:
             common, dtype=claim.dtype, device=claim.device, requires_grad=claim.requires_grad
         )
         parts.append(self._part(claim.shape, locator.result(), last))
-        return PlannedClaim(note, claim, tuple(parts), pairs)
+        return PlannedClaim(note, claim, tuple(parts), pairs, locator.indices())
 
     def _part(self, shape: Shape | None, readings: Readings, make: Callable[..., Check]) -> Part:
         part, dims = next(self._parts), shape.dims if shape else None
-        is_sole = len(readings.meant) == 1 and not readings.is_guess
+        is_sole = len(readings.meant) == 1 and readings.link is Link.SURE
 
         def add(reading: Reading, is_doubt: bool) -> Indices:
             start = len(self.checks)
@@ -92,7 +94,7 @@ class FilePlan:
 
         meant = tuple(add(reading, False) for reading in readings.meant)
         doubts = tuple((doubt, add(reading, True)) for doubt, reading in readings.doubts)
-        return Part(shape, meant, doubts, readings.is_guess)
+        return Part(shape, meant, doubts, readings.link)
 
     def _group(self, note: Note, locator: Locator) -> int | None:
         """A plain comment's free names are its own. Tagged notes share theirs, loop by loop."""

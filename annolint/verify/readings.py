@@ -12,15 +12,10 @@ from annolint.notes.subjects import refers_to
 from annolint.runtime.instrument import Definition
 from annolint.runtime.plan import Moment
 from annolint.source.document import Document, Note, Scope, Side, Statement
-from annolint.verify import subjects, tree
+from annolint.verify import subjects, tree, wording
 from annolint.verify.subjects import Reading, results, variable
 
-MAX_PARAGRAPH = 6
-_WORD = re.compile(r"[A-Za-z]+|[\u4e00-\u9fff]{3}")
-_INPUT_WORD = re.compile(r"输入|入参|(?<![a-z])(?:inputs?|in *:)(?![a-z])", re.IGNORECASE)
-_OUTPUT_WORD = re.compile(
-    r"输出|返回|结果|(?<![a-z])(?:out|outputs?|results?|returns?)(?![a-z])", re.IGNORECASE
-)
+MAX_PARAGRAPH = 12
 
 
 class Doubt(enum.Enum):
@@ -28,7 +23,18 @@ class Doubt(enum.Enum):
     """Counts only if it differs from the result by axes of size 1."""
     INPUT = enum.auto()
     NEIGHBOUR = enum.auto()
+    LATER = enum.auto()
+    """A passing step further down. It excuses no swap, as a transpose often comes next."""
     PART = enum.auto()
+
+
+class Link(enum.IntEnum):
+    """How surely a comment is about the tensor that it was held against."""
+
+    SURE = enum.auto()
+    LOOSE = enum.auto()
+    """It is refuted only if it resembles the tensor: by its sizes, or by a rank of 3 or more."""
+    GUESS = enum.auto()
 
 
 @dataclass
@@ -36,8 +42,11 @@ class Readings:
     meant: list[Reading]
     """The shape holds if it holds for any one of these."""
     doubts: list[tuple[Doubt, Reading]] = field(default_factory=list)
-    is_guess: bool = False
-    """The comment may well be about something else, so a mismatch refutes nothing."""
+    link: Link = Link.SURE
+
+    def weakened(self, link: Link, when: bool = True) -> Readings:
+        self.link = max(self.link, link) if when else self.link
+        return self
 
     def doubting(self, doubt: Doubt, readings: list[Reading]) -> Readings:
         known = [*self.meant, *(reading for _, reading in self.doubts if doubt is Doubt.INNER)]
@@ -52,25 +61,36 @@ class Locator:
         self.document, self.nodes, self.note, self.claim = document, nodes, note, claim
         self.is_plain = note.layer is None
         self.statement = _subject_statement(note, claim)
-        self.node = nodes.node(self.statement)
         self.scope = (
             (self.statement.opens or self.statement.scope) if self.statement else note.scope
         )
         self.is_own_line = note.comments[0].own_line
+        if self.is_plain and self.is_own_line and note.side is Side.ABOVE and claim.steps:
+            self.statement = self._first_to_use(claim.target) or self.statement
+        self.node = nodes.node(self.statement)
 
     def result(self) -> Readings:
         target = self.claim.target
+        is_step = self.is_plain and self.is_own_line and not (target or self.claim.steps)
+        if is_step and self.node and wording.is_continued(self.document, self.note):
+            return self._earlier_step(self.node)
         if target and self._is_variable(target) and not self._is_chain_input(target):
             readings = self._named(target)
         else:
             readings = self._unnamed()
-            is_prose = target and not (self._is_variable(target) or _role(self.note, self.claim))
-            if target and is_prose:
-                attribute = self._at_note(target)
-                meant = [*attribute, *readings.meant] if self.is_plain else attribute
-                readings = Readings(meant, is_guess=self.is_plain)
-        readings.is_guess |= self.is_plain and self.statement is not self.note.statement
-        return readings if self.is_plain else Readings(readings.meant, [], readings.is_guess)
+            is_prose = target and not (
+                self._is_variable(target) or wording.role_of(self.note, self.claim)
+            )
+            if target and is_prose and not self.is_plain:
+                readings = Readings(self._at_note(target))
+            elif target and is_prose:
+                readings.meant[:0] = self._at_note(target)
+                inputs = subjects.inputs(self.node) if self.node else []
+                readings.doubting(Doubt.INPUT, inputs).weakened(Link.LOOSE)
+        if not self.is_plain:
+            return Readings(readings.meant, [], readings.link)
+        readings.weakened(Link.LOOSE, wording.has_unclear_rank(self.claim.shape))
+        return readings.weakened(Link.GUESS, self.statement is not self.note.statement)
 
     def step(self, index: int, position: int, shape: Shape) -> Readings:
         """For a shape before an arrow: operand `position` of step `index`."""
@@ -89,11 +109,8 @@ class Locator:
             steps = [reading for reading in inner if not reading[0].references]
             is_seen = computed and not tree.calls_other_code(computed)
             is_guess = not is_seen or len(steps) < len(self.claim.steps) - 1
-            return Readings(
-                inner if count > 1 else [*steps, *results(node)] if is_guess else steps,
-                [],
-                is_guess,
-            )
+            meant = inner if count > 1 else [*steps, *results(node)] if is_guess else steps
+            return Readings(meant).weakened(Link.GUESS, is_guess)
         if name and (shape.name or self._reads(name)) and self._is_variable(name):
             is_def = isinstance(node, Definition)
             readings = Readings([variable(Moment.BODY if is_def else Moment.BEFORE, node, name)])
@@ -101,29 +118,45 @@ class Locator:
             chosen = [operands[position] for operands in operations]
             readings = Readings([subjects.operand(node, part) for part in chosen])
             inner = subjects.inner_values(node, chosen[0])
+            readings.weakened(Link.LOOSE, self.is_plain and wording.has_unclear_rank(shape))
             return readings.doubting(Doubt.PART, inner) if self.is_plain else readings
         else:
-            readings = Readings(subjects.inputs(node), is_guess=count > 1)
-        if self.is_plain:
+            readings = Readings(subjects.inputs(node)).weakened(Link.GUESS, count > 1)
+        # A chain may start midway, but not from what is already the result.
+        if self.is_plain and not (self.claim.shape and self.claim.shape.dims == shape.dims):
             readings.doubting(Doubt.PART, subjects.inner_values(node))
-        return readings
+        return readings.weakened(Link.LOOSE, self.is_plain and wording.has_unclear_rank(shape))
+
+    def indices(self) -> frozenset[str]:
+        """The variables that count a loop or pick an axis, and so are seldom a size."""
+        header = self.nodes.node(self.scope.header)
+        return tree.indices_in(header) if header and self.is_plain else frozenset()
+
+    def _earlier_step(self, node: ast.stmt) -> Readings:
+        """A line of a chain that the next line carries on."""
+        inner = subjects.inner_values(node)
+        if wording.continues_chain(self.note):
+            return Readings([step for step in inner if not step[0].references], link=Link.GUESS)
+        return Readings(subjects.inputs(node), link=Link.GUESS).doubting(Doubt.PART, inner)
 
     def _unnamed(self) -> Readings:
-        node, role = self.node, _role(self.note, self.claim)
-        element = _element(self.note, self.claim)
+        node, role = self.node, wording.role_of(self.note, self.claim)
+        element = wording.element_of(self.note, self.claim)
         if isinstance(node, Definition):
             return self._of_function(node, role, element)
         if node is None or (hasattr(node, "body") and not self._is_about_header(node)):
-            return Readings(self._first_in_block(), is_guess=True)
-        if role is _INPUT_WORD:
-            return Readings(subjects.inputs(node), is_guess=self.is_plain)
+            return Readings(self._first_in_block(), link=Link.GUESS)
+        if role is wording.INPUT_WORD:
+            readings = Readings(subjects.inputs(node))
+            readings.doubting(Doubt.PART, [*results(node), *subjects.inner_values(node)])
+            return readings.weakened(Link.LOOSE, self.is_plain and self.is_own_line)
         if line_value := self._line_value():
-            readings = Readings(
-                [subjects.value(line_value)], is_guess=self.is_plain and self.is_own_line
-            )
+            readings = Readings([subjects.value(line_value)])
             readings.doubting(Doubt.INNER, subjects.inner_values(node, line_value))
+            if self.is_own_line:
+                readings.doubting(Doubt.PART, subjects.inner_values(node))
             return readings.doubting(Doubt.PART, results(node))
-        readings = Readings(results(node, element), is_guess=tree.fills_slice(node))
+        readings = Readings(results(node, element)).weakened(Link.GUESS, tree.fills_slice(node))
         readings.doubting(Doubt.INNER, subjects.inner_values(node))
         return self._with_neighbours(readings, node) if self.is_own_line else readings
 
@@ -140,16 +173,19 @@ class Locator:
         if other and not other.opens:
             readings.doubting(Doubt.NEIGHBOUR, results(self.nodes.node(other)))
         # A chain, or the steps that build one variable, may take several statements.
+        built, steps = set(statement.syntax.assigns), []
         for later in self._paragraph():
-            if claim.steps or not set(later.syntax.assigns).isdisjoint(statement.syntax.assigns):
-                readings.doubting(Doubt.NEIGHBOUR, results(self.nodes.node(later)))
-        is_apart = note.line + 1 < statement.first_line or note.line - 1 > statement.last_line
-        follows_comment = self.document.line_text(note.line - 1).lstrip().startswith("#")
-        goes_on = follows_comment and note.text[:1].islower()
-        in_essay = (is_apart or goes_on) and len(_WORD.findall(note.text[: claim.span.start])) > 2
+            step = self.nodes.node(later)
+            goes_on = step and claim.steps and not built.isdisjoint(tree.variables_in(step))
+            if goes_on or not built.isdisjoint(later.syntax.assigns):
+                built.update(later.syntax.assigns if claim.steps else ())
+                steps += results(step)
+        readings.doubting(Doubt.NEIGHBOUR, steps if claim.steps else steps[-1:])
+        readings.doubting(Doubt.LATER, steps)
         only_measures = bool(claim.steps and computed and subjects.measured(computed))
-        readings.is_guess |= self.is_plain and (in_essay or only_measures)
-        return readings
+        in_essay = self.is_plain and wording.is_in_essay(self.document, note, claim)
+        readings.weakened(Link.LOOSE, in_essay)
+        return readings.weakened(Link.GUESS, self.is_plain and only_measures)
 
     def _of_function(
         self, node: Definition, role: re.Pattern[str] | None, element: subjects.Element
@@ -158,7 +194,11 @@ class Locator:
         line = note.end_line + 1 if self.is_own_line else note.line
         is_signature = note.side in (Side.INSIDE, Side.TRAILING)
         here = [p for p in parameters if is_signature and p.lineno <= line <= (p.end_lineno or 0)]
-        if self.claim.steps or role is _OUTPUT_WORD or (note.side is Side.TRAILING and not here):
+        if (
+            self.claim.steps
+            or role is wording.OUTPUT_WORD
+            or (note.side is Side.TRAILING and not here)
+        ):
             readings = Readings(results(node, element))
         elif element and element[1] == len(here or parameters):
             readings = Readings([variable(Moment.BODY, node, (here or parameters)[element[0]].arg)])
@@ -178,24 +218,23 @@ class Locator:
             readings = Readings(
                 results(node) if is_result else [variable(Moment.AFTER, node, target)]
             )
-            if self.note.side is Side.ABOVE and not self.claim.steps:
+            if self.note.side is Side.ABOVE and not self.claim.steps and self._reads(target):
                 readings.doubting(Doubt.INPUT, [variable(Moment.BEFORE, node, target)])
             readings.doubting(Doubt.INNER, subjects.inner_values(node))
-            return self._with_later_values(readings, target)
+            later = self._later_values(target)
+            return readings.doubting(Doubt.NEIGHBOUR, later[-1:]).doubting(Doubt.LATER, later)
         if not self._is_bound(target):
             first = next((s for s in self._later_statements() if _assigns(s, target)), None)
             if first_node := self.nodes.node(first):
                 moment = Moment.BODY if first and first.body else Moment.AFTER
                 return Readings([variable(moment, first_node, target)])
-        readings = Readings(self._at_note(target), is_guess=statement is None)
-        return self._with_later_values(readings, target)
+        readings = Readings(self._at_note(target)).weakened(Link.GUESS, statement is None)
+        return readings.doubting(Doubt.LATER, self._later_values(target))
 
-    def _with_later_values(self, readings: Readings, target: str) -> Readings:
-        if self.is_own_line:
-            later = [s for s in self._paragraph() if _assigns(s, target) and not s.body]
-            nodes = filter(None, map(self.nodes.node, later))
-            readings.doubting(Doubt.NEIGHBOUR, [variable(Moment.AFTER, n, target) for n in nodes])
-        return readings
+    def _later_values(self, target: str) -> list[Reading]:
+        paragraph = self._paragraph() if self.is_own_line else []
+        nodes = (self.nodes.node(s) for s in paragraph if _assigns(s, target) and not s.body)
+        return [variable(Moment.AFTER, node, target) for node in nodes if node]
 
     def _at_note(self, target: str) -> list[Reading]:
         """A variable that the statement does not assign."""
@@ -264,6 +303,15 @@ class Locator:
             paragraph.append(statement)
         return paragraph
 
+    def _first_to_use(self, name: str | None) -> Statement | None:
+        """Chains may be stacked above their statements: `q: … -> …`, then `k: … -> …`."""
+        for statement in self._paragraph() if name else ():
+            node = None if statement.body else self.nodes.node(statement)
+            used = [*statement.syntax.assigns, *(tree.variables_in(node) if node else ())]
+            if name and refers_to(name, used):
+                return statement
+        return None
+
     def _reads(self, name: str) -> bool:
         if isinstance(self.node, Definition):
             return name in self.scope.parameters
@@ -321,21 +369,3 @@ def _subject_statement(note: Note, claim: Claim) -> Statement | None:
             if _assigns(statement, claim.target):
                 return statement
     return forward.header if forward else None
-
-
-def _role(note: Note, claim: Claim) -> re.Pattern[str] | None:
-    """Whether the words before a shape call it the input or the output."""
-    if claim.steps or claim.shape is None:
-        is_output = claim.target and _OUTPUT_WORD.fullmatch(claim.target)
-        return _OUTPUT_WORD if is_output else None
-    start = claim.shape.span.start
-    lead = re.split(r"[)\]）,，;；。\n]", note.text[max(start - 24, 0) : start])[-1]
-    words = [(m.start(), word) for word in (_INPUT_WORD, _OUTPUT_WORD) for m in word.finditer(lead)]
-    return max(words, key=lambda found: found[0])[1] if words else None
-
-
-def _element(note: Note, claim: Claim) -> subjects.Element:
-    """Several shapes with no name go with several results, in order."""
-    role = _role(note, claim)
-    alike = [c for c in note.claims if c.target is None and _role(note, c) is role]
-    return (alike.index(claim), len(alike)) if len(alike) > 1 and claim in alike else None

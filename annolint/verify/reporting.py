@@ -34,6 +34,12 @@ VERDICT_NAMES = {
 }
 _WRITE = Text("Write `{corrected}`, or mend the code.", "请改为 `{corrected}`，或修正代码。")
 _RETHINK = Text("Correct the note, or mend the code.", "请改正注释，或修正代码。")
+_VARIES = Text(
+    "It varies: {seen}. Write what holds in every case, such as a new name for an axis that "
+    "changes, or mend the code.",
+    "它并不固定：{seen}。请写出各种情况下都成立的说法（如给变化的轴另起名字），或修正代码。",
+)
+_MAX_VARIANTS = 3
 _UNPROVED = Text("{verdict}, not proved: {reason}", "{verdict}，未能证实：{reason}")
 _SUMMARY = Text("{total} {claims}: {counts}.", "共 {total} 条断言：{counts}。")
 _FAILED = Text(
@@ -77,13 +83,15 @@ def _problems(result: ClaimResult, plan: FilePlan, strict: bool) -> Iterator[tup
     note = result.note
     if result.refutation and result.reason:
         shape = result.refutation.shape
-        dims, dtype, edits = correct(result, plan.legend)
+        dims, dtype, edits, variants = correct(result, plan.legend)
         span = shape.span if shape and dims is not None and not dtype else result.claim.span
         corrected = [
             *([] if dims is None else [shape_text(dims)]),
             *([f"dtype={dtype}"] if dtype else []),
         ]
         advice = _WRITE.format(corrected=" ".join(corrected)) if corrected else _RETHINK
+        if len(variants) > 1:
+            advice = _VARIES.format(seen=", ".join(map(facts_text, variants[:_MAX_VARIANTS])))
         yield refuted_claim.RULE, Problem(note.range(span), result.reason, advice, note, edits)
     elif strict and note.layer and result.reason and result.advice:
         message = _UNPROVED.format(verdict=VERDICT_NAMES[result.verdict], reason=result.reason)

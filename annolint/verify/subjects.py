@@ -16,6 +16,7 @@ Element = tuple[int, int] | None
 
 MAX_CANDIDATES = 12
 _STORING_CALLS = {"append": 0, "register_buffer": 1, "register_parameter": 1}
+_PRINTING_CALLS = {"print", "debug", "info"}
 _LEAVING = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 
 
@@ -46,6 +47,10 @@ def results(node: ast.stmt | None, element: Element = None) -> list[Reading]:
     if hasattr(node, "body"):
         names = _names(targets, element)
         return [variable(Moment.BODY, node, *names, element=element)] if names else []
+    if shown := _shown(node):
+        if names := [name for part in shown if (name := tree.reference_to(part))]:
+            return [variable(Moment.BEFORE, node, *names, element=element)]
+        return [value(shown[0])]
     if computed is None:
         return []
     if targets:
@@ -84,11 +89,31 @@ def _names(targets: list[ast.expr], element: Element) -> list[str]:
 
 def measured(computed: ast.expr) -> str | None:
     """The `x` of `B, T = x.shape`."""
-    if isinstance(computed, ast.Call) and not (computed.args or computed.keywords):
-        computed = computed.func
-    if isinstance(computed, ast.Attribute) and computed.attr in ("shape", "size"):
-        return tree.reference_to(computed.value)
-    return None
+    return tree.reference_to(_owner_of_shape(computed))
+
+
+def _owner_of_shape(node: ast.expr) -> ast.expr | None:
+    if isinstance(node, ast.Call) and not (node.args or node.keywords):
+        node = node.func
+    is_shape = isinstance(node, ast.Attribute) and node.attr in ("shape", "size")
+    return node.value if isinstance(node, ast.Attribute) and is_shape else None
+
+
+def _shown(node: ast.stmt) -> list[ast.expr]:
+    """The `x` of `print(x.shape)`, `print(f"{x.shape}")` and `assert x.shape == …`."""
+    parts: list[ast.expr] = []
+    if isinstance(node, ast.Assert) and isinstance(node.test, ast.Compare):
+        parts = [node.test.left]
+    elif isinstance(node, ast.Expr):
+        is_print = isinstance(node.value, ast.Call) and tree.called(node.value) in _PRINTING_CALLS
+        for part in getattr(node.value, "args", []) if is_print else [node.value]:
+            if isinstance(part, ast.JoinedStr):
+                fields = (f.value for f in part.values if isinstance(f, ast.FormattedValue))
+                # Before Python 3.12 a field has no position that a probe could be put at.
+                parts += filter(measured, fields)
+            else:
+                parts.append(part)
+    return list(filter(None, map(_owner_of_shape, parts)))
 
 
 def _stored(computed: ast.expr) -> ast.expr | None:

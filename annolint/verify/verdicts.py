@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import enum
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from annolint.language import Text
 from annolint.notes.model import Claim, Shape
-from annolint.runtime.checks import Aspect, Check, Counterexample, Evidence, Gap, Sample
+from annolint.runtime.checks import Aspect, Check, Counterexample, Evidence, Excuse, Gap, Sample
+from annolint.runtime.compare import fits
 from annolint.source.document import Document, Note
 from annolint.verify import messages
 from annolint.verify.planning import FilePlan, Indices, Part, PlannedClaim
-from annolint.verify.readings import Doubt
+from annolint.verify.readings import Doubt, Link
 
 
 class Verdict(str, enum.Enum):
@@ -60,7 +62,7 @@ class _Outcome(NamedTuple):
 def judge_claim(
     plan: FilePlan, planned: PlannedClaim, evidence: Mapping[int, Evidence]
 ) -> ClaimResult:
-    outcomes = [_judge_part(part, plan.checks, evidence) for part in planned.parts]
+    outcomes = [_judge_part(part, planned, plan.checks, evidence) for part in planned.parts]
     last = outcomes[-1]
     samples, executions = tuple(last.evidence.samples), last.evidence.executions
     result = ClaimResult(
@@ -92,7 +94,9 @@ def _shortfall(planned: PlannedClaim, outcomes: list[_Outcome]) -> messages.Expl
     return messages.same_size(together, outcomes[-1].evidence.samples) if together else None
 
 
-def _judge_part(part: Part, checks: Sequence[Check], evidence: Mapping[int, Evidence]) -> _Outcome:
+def _judge_part(
+    part: Part, planned: PlannedClaim, checks: Sequence[Check], evidence: Mapping[int, Evidence]
+) -> _Outcome:
     if not part.meant:
         return _Outcome(Verdict.UNVERIFIABLE, messages.NO_SUBJECT)
     readings = [_merged(indices, evidence) for indices in part.meant]
@@ -110,6 +114,8 @@ def _judge_part(part: Part, checks: Sequence[Check], evidence: Mapping[int, Evid
         nearest = min(contradicted, key=_distance)
         if excuse := _excuse(part, nearest, stated, evidence):
             return _Outcome(Verdict.UNVERIFIABLE, excuse, nearest, is_excused=True)
+        if remark := _other_meaning(nearest, planned.indices):
+            return _Outcome(Verdict.UNVERIFIABLE, remark, nearest)
         return _Outcome(Verdict.REFUTED, None, nearest)
     if reached := [reading for reading in readings if reading.gaps]:
         return _Outcome(Verdict.UNVERIFIABLE, messages.gap(reached[0].gaps), reached[0])
@@ -141,14 +147,48 @@ def _excuse(
 ) -> messages.Explanation | None:
     example = result.counterexample
     assert example is not None
-    if example.excuse:
+    is_swap = _is_swap(example)
+    if example.excuse and not (is_swap and example.excuse is Excuse.CONTAINER):
         return messages.excused(example.excuse, example.sample.facts)
     for doubt, indices in () if example.conflict else part.doubts:
         other = _merged(indices, evidence)
         is_near = doubt is not Doubt.INNER or _differs_by_ones(example, other)
-        if _fits(other, stated) and is_near:
+        if _fits(other, stated) and is_near and not (is_swap and doubt is Doubt.LATER):
             return messages.excused(doubt, example.sample.facts)
-    return messages.excused(None, example.sample.facts) if part.is_guess else None
+    enough = Link.LOOSE if is_swap or len(example.axes) > 2 else Link.SURE
+    return messages.excused(None, example.sample.facts) if part.link > enough else None
+
+
+def _other_meaning(result: Evidence, indices: frozenset[str]) -> messages.Explanation | None:
+    """The tensor is the one meant, but its wrong axes were not meant as this run's sizes."""
+    example = result.counterexample
+    assert example is not None
+    wrong = _wrong_axes(example)
+    if not wrong or _is_swap(example):
+        return None
+    if all(dim in indices for dim, _ in wrong):
+        return messages.index(wrong[0][0])
+    is_numeric = all(dim.rpartition("=")[2].isdecimal() for dim, _, _ in example.axes)
+    for dim, actual in wrong:
+        # In `D=512` the number is one set-up's, as the run shows if its `D` is right.
+        name, _, number = dim.rpartition("=")
+        size = example.sample.sizes.get(name, actual if is_numeric else None)
+        if not (name and number.isdecimal() and size == actual):
+            return None
+    return messages.gap([(Gap.OTHER_SIZES, "")])
+
+
+def _wrong_axes(example: Counterexample) -> list[tuple[str, int]]:
+    """Each with its actual size. Empty unless nothing else is wrong."""
+    axes = example.axes if example.wrong == {Aspect.SHAPE} else ()
+    return [(dim, actual) for dim, size, actual in axes if not (size is None or fits(size, actual))]
+
+
+def _is_swap(example: Counterexample) -> bool:
+    """The tensor has the claimed sizes in another order. One size alone could be chance."""
+    claimed = [size for _, size, _ in example.axes if size is not None]
+    has_them = Counter(claimed) <= Counter(actual for _, _, actual in example.axes)
+    return bool(_wrong_axes(example)) and has_them and sum(size > 1 for size in claimed) > 1
 
 
 def _differs_by_ones(example: Counterexample, inner: Evidence) -> bool:

@@ -51,7 +51,32 @@ def test_a_failed_run_fixes_nothing(verify):
     assert Path("model.py").read_bytes() == source
 
 
-SIZES = {"B": 2, "T": 3, "H": 5, "D": 7}
+def test_help_offers_only_what_fits_every_execution(verify):
+    source = """
+        import numpy as np
+        def f(x, B, T, hidden, last_only, n_layers=4):
+            y = x[:, -1:] if last_only else x  # (B, T, hidden)
+            y = x if last_only else x[0]  # (B, T, hidden)
+            y = x.astype(int) if last_only else x  # (B, T, hidden) float64
+            y = np.concatenate([x, x], -1)  # (B, T, hidden)
+            y = x[..., :4]  # (B, T, 5)
+            y = x[..., :4]  # (B, T, hidden)
+            y = x[..., :2]  # (B, T, hidden)
+            y = x[..., None].transpose(0, 3, 1, 2)  # (B, T, hidden, 1)
+        for last_only in (False, True):
+            f(np.zeros((2, 5, 7)), 2, 5, 7, last_only)
+    """
+    result = verify(source, options=["--fix"])
+    helps = [finding["help"] for finding in result.findings]
+    assert helps[0].startswith("It varies: (2, 1, 7) float64, (2, 5, 7) float64.")
+    assert all(text.startswith("It varies") for text in helps[:3])
+    # A small size matches some name by chance, so none of these is written.
+    written = ["2*hidden", "4", "n_layers", "B"]
+    assert [text.split("`")[1] for text in helps[3:]] == [f"(B, T, {axis})" for axis in written]
+    assert "2)  # (B, 1, T, hidden)" in Path("model.py").read_text()
+
+
+SIZES = {"B": 5, "T": 7, "H": 11, "D": 13}
 SHAPES = st.lists(st.sampled_from(list(SIZES)), min_size=2, max_size=4)
 
 

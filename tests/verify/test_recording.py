@@ -194,6 +194,8 @@ def test_pytest_plugin(tmp_path, options):
     failed = run()
     assert failed.returncode == 1
     assert "model.py:4:38: AL601" in failed.stdout
+    command[command.index("--annolint=model.py")] = "--annolint-strict"
+    assert "needs --annolint=PATH" in run().stderr
 
 
 def test_module_tree_and_verdicts_by_run(tmp_path, monkeypatch):

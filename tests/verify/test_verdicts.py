@@ -96,6 +96,92 @@ def test_only_plain_comments_get_the_benefit_of_the_doubt(judge):
     """)
 
 
+def test_the_doubt_hides_no_ordinary_fault(judge):
+    judge("""
+        import numpy as np
+        def entry(x, B, T, D):
+            # x: (B, D, T) #=> refuted
+            x = x.swapaxes(1, 2)
+        def f(x, B, T, D):
+            y = x + 1  # logits: (B, T, 2*D) #=> refuted
+            y = x.sum(0)  # weight: (D, 2*D) #=> unverifiable
+            y = x + 1  # input (B, D, T) #=> refuted
+            y = x.swapaxes(1, 2).copy()  # (B, D, T) -> (B, D, T) #=> refuted
+            pair = [x, x]  # (B, D, T) #=> refuted
+
+            # y: (B, D, T) #=> refuted
+            y = x + 1
+            y = y.swapaxes(1, 2)
+            y = y.reshape(B, -1)
+
+            # (B, T, D) -> (D, T, B) #=> refuted
+            y = x + 1
+            unrelated = np.zeros((D, T, B))
+
+            # Shift all the values, which
+            # gives a tensor of shape (B, T, T) #=> refuted
+            y = x + 1
+            y = np.concatenate([
+                # (B, D, T) #=> refuted
+                x * 2,
+                x,
+            ])
+        for function in (entry, f):
+            function(np.zeros((2, 3, 5)), 2, 3, 5)
+    """)
+
+
+def test_true_comments_that_are_easy_to_misread(judge):
+    judge("""
+        import numpy as np
+        def f(x, k, B, T, D, dim=1):
+            y = x.swapaxes(1, 2)  # was (B, T, D) #=> proved
+            y = np.concatenate([x, x], axis=dim)  # (B, 2*T, dim) #=> unverifiable
+            for b in range(B):
+                y = x + b  # (b, T, D) #=> unverifiable
+            for t in range(T):
+                y = x[:, : t + 1]  # (B, t, D) #=> refuted
+            y = x.sum(1)  # (B, D=512) #=> unverifiable
+            y = x.sum(1)  # (batch=32, width=512) #=> unverifiable
+            y = x.sum(1)  # (B, T=512) #=> refuted
+            y = x[..., :2]  # (B, T, D/2) #=> consistent
+            y = x + 1  # batch_size x d_model x num_patch or batch_size x d_model #=> unverifiable
+            print("x", x.shape)  # (B, T, D) #=> proved
+            print(f"{x.shape} {k.shape}")  # (B, T, D), (T, T) #=> proved refuted
+            print(x.sum(0).shape)  # (T, D) #=> proved
+            assert k.shape == (T, D)  # (T, D) #=> proved
+
+            # x: (B, T, D) -> (B, D, T) #=> proved
+            # k: (T, D) -> (D, T) #=> proved
+            y = x.swapaxes(1, 2)
+            z = k.T
+
+            # B, T, D #=> proved
+            # -> B, D, T #=> proved
+            # -> B*D, T #=> proved
+            y = x.swapaxes(1, 2).reshape(-1, T)
+
+            # (B, T, D) #=> unverifiable
+            # -> ready for the sum
+            y = x.sum(0)
+
+            # (B, T, D) #=> proved
+            # -> (B, D, T) #=> refuted
+            y = x.sum(0)
+            y = x + 1  # (B, T x D) #=> unverifiable
+
+            # With no mask, all count.
+            # Otherwise, expand the [B, T] mask so that it broadcasts. #=> unverifiable
+            y = np.ones_like(x)
+        f(np.zeros((2, 3, 5)), np.zeros((3, 5)), 2, 3, 5)
+    """)
+
+
+def test_a_command_that_lost_its_quotes_is_explained(verify):
+    assert "quote the whole command" in verify("x = 1", "PY").err
+    assert "a run is a whole command" in verify("x = 1", "model.py").err
+
+
 def test_free_names_keep_one_size(judge):
     judge("""
         import numpy as np
