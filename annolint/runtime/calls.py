@@ -30,17 +30,17 @@ class Call:
 
     __slots__ = ("borrowed", "cells", "closure", "function", "model", "on_leave", "parent", "state")
 
-    def __init__(self, function: Function, closure: FunctionType, parent: Call | None) -> None:
-        self.function = function
-        self.closure = closure
-        self.cells: tuple[CellType, ...] = closure.__closure__ or ()
-        self.parent = parent
-        self.model: tuple[str, str] | None = None if parent is None else parent.model
-        """The running model's dtype and device, once something has asked."""
-        self.borrowed: dict[Question, Any] = {}
-        self.state: dict[Any, Any] = {}
-        """For recorders, until the call ends."""
-        self.on_leave: Callable[[Call], None] | None = None
+    function: Function
+    closure: Any
+    """A function; mypy would take one for a method here."""
+    cells: tuple[CellType, ...]
+    parent: Call | None
+    model: tuple[str, str] | None
+    """The running model's dtype and device, once something has asked."""
+    borrowed: dict[Question, Any]
+    state: dict[Any, Any]
+    """For recorders, until the call ends."""
+    on_leave: Callable[[Call], None] | None
 
     @property
     def variables(self) -> dict[str, int]:
@@ -68,3 +68,17 @@ class Call:
                 answer = parent.borrow(question)
         borrowed[question] = answer
         return answer
+
+
+def begin_call(function: Function, closure: FunctionType, parent: Call | None) -> Call:
+    """Python calls a plain function much faster than an `__init__`."""
+    call = Call()
+    call.function = function
+    call.closure = closure
+    call.cells = closure.__closure__ or ()
+    call.parent = parent
+    call.model = None if parent is None else parent.model
+    call.borrowed = {}
+    call.state = {}
+    call.on_leave = None
+    return call

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import lru_cache
 from typing import Any
 
 from annolint.runtime.calls import Call
@@ -37,19 +38,28 @@ def _first_parameter(call: Call, variable: str) -> tuple[str, str] | None:
     module: Any = None if index is None else call.cell(index)
     if not is_a(module, "torch.nn", "Module"):
         return None
-    pending, seen = [module], {id(module)}
     with sys.modules["torch"]._C.DisableTorchFunction():
-        while pending:
-            tables = object.__getattribute__(pending.pop(), "__dict__")
-            for parameter in tables.get("_parameters", {}).values():
-                dtype = None if parameter is None else parameter.dtype
-                # Quantised weights say nothing of the dtype that the model computes in.
-                if dtype and dtype.is_floating_point and dtype.itemsize > 1:
-                    return dtype_name(dtype), parameter.device.type
-            children = [c for c in tables.get("_modules", {}).values() if c is not None]
-            pending += (child for child in reversed(children) if id(child) not in seen)
-            seen.update(map(id, children))
+        return _search_parameters(module, set())
+
+
+def _search_parameters(module: object, seen: set[int]) -> tuple[str, str] | None:
+    seen.add(id(module))
+    tables = object.__getattribute__(module, "__dict__")
+    for parameter in tables.get("_parameters", {}).values():
+        if parameter is not None and (names := _named(parameter.dtype, parameter.device)):
+            return names
+    for child in tables.get("_modules", {}).values():
+        is_new = child is not None and id(child) not in seen
+        if is_new and (names := _search_parameters(child, seen)):
+            return names
     return None
+
+
+@lru_cache(maxsize=256)
+def _named(dtype: Any, device: Any) -> tuple[str, str] | None:
+    # Quantised weights say nothing of the dtype that the model computes in.
+    is_telling = dtype.is_floating_point and dtype.itemsize > 1
+    return (dtype_name(dtype), device.type) if is_telling else None
 
 
 def autocast_dtypes() -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from functools import lru_cache
 from types import FrameType, FunctionType
 from typing import NamedTuple
 
-from annolint.runtime.calls import Call, Function
+from annolint.runtime.calls import Function, begin_call
 from annolint.runtime.objects import Facts, facts_of
 from annolint.runtime.plan import Recorder
 from annolint.runtime.scope import Scope
@@ -88,7 +88,7 @@ def _statement_at(source: bytes, line: int) -> tuple[ast.AST, ...]:
 
 def _tensors(parts: tuple[ast.AST, ...], frame: FrameType) -> Iterator[tuple[str, Facts]]:
     variables = FunctionType((lambda: None).__code__, {**frame.f_globals, **frame.f_locals})
-    scope = Scope(Tape(Call(Function(), variables, None)), {})
+    scope = Scope(Tape(begin_call(Function(), variables, None)), {})
     nodes = [node for part in parts for node in ast.walk(part)]
     references = (n for n in nodes if isinstance(n, ast.Name | ast.Attribute | ast.Subscript))
     for node in sorted(references, key=lambda node: (node.lineno, node.col_offset)):

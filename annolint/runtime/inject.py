@@ -55,6 +55,7 @@ class Injection:
         self.patches = contextlib.ExitStack()
         self.awaited = {
             "torch.compiler": self._meet_torch,
+            "torch._dynamo.config": self.tracer.compiler_imported,
             "_pytest.assertion.rewrite": self._meet_pytest,
         }
         # `pytest --annolint` may itself run under `annolint verify`.

@@ -158,16 +158,17 @@ class Instrumenter:
         return [_added(ast.Expr(self.hit(probe, scope))) for probe in probes]
 
     def hit(self, probe: int, scope: _Scope, *value: ast.expr) -> ast.expr:
-        if scope.is_on_stack:
-            return self.call("hit", probe, *value)
-        return self.call("hit_alone", scope.function, _closure(scope), probe, *value)
+        if not scope.is_on_stack:
+            return self.call("hit_alone", scope.function, _closure(scope), probe, *value)
+        hit = _added(ast.Subscript(self.member("hits"), _added(ast.Constant(probe)), ast.Load()))
+        return _added(ast.Call(hit, list(value) or [_added(ast.Constant(None))], []))
 
     def call(self, method: str, *arguments: int | ast.expr) -> ast.expr:
-        function = _added(
-            ast.Attribute(_added(ast.Name(self.name, ast.Load())), method, ast.Load())
-        )
         nodes = [_added(ast.Constant(a)) if isinstance(a, int) else a for a in arguments]
-        return _added(ast.Call(function, nodes, []))
+        return _added(ast.Call(self.member(method), nodes, []))
+
+    def member(self, name: str) -> ast.expr:
+        return _added(ast.Attribute(_added(ast.Name(self.name, ast.Load())), name, ast.Load()))
 
 
 def _added(node: Node) -> Node:

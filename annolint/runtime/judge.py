@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from functools import cached_property, partial
@@ -22,10 +23,10 @@ from annolint.runtime.checks import (
 )
 from annolint.runtime.compare import Comparison, compare, known_sizes
 from annolint.runtime.objects import facts_of, is_a
-from annolint.runtime.plan import Point, Probe, Recorder
+from annolint.runtime.plan import Hit, Point, Probe, Recorder, Shortcut
 from annolint.runtime.scope import Legend, Scope
 from annolint.runtime.subjects import find_tensors
-from annolint.runtime.tape import Memo, Tape
+from annolint.runtime.tape import Bypass, Memo, Tape, Term
 
 EVIDENCE = "evidence"
 """Journal topic, keyed by path and the check's index in its file."""
@@ -74,23 +75,35 @@ def _reset(group: int, call: Call, value: object) -> None:
 class _Station(Memo[tuple[Effect, ...]]):
     """The checks at one point."""
 
-    __slots__ = ("cases", "executions", "legend")
+    __slots__ = ("bypassed", "cases", "executions", "legend", "slow_hits")
 
     def __init__(self, cases: list[_Case], legend: Legend) -> None:
         self.cases, self.legend = cases, legend
-        self.executions = 0
+        self.executions = self.slow_hits = 0
+        self.bypassed: object = None
         super().__init__(self._judge)
 
-    def hit(self, call: Call, value: object) -> None:
+    def hit(self, call: Call, value: object) -> Shortcut | None:
         self.executions += 1
         effects = self.latest(call, value)
         if effects is None:
             effects = self.search(call, value)
-        if effects:
-            for effect in effects:
-                effect(call)
+        elif not effects and self.latest is not self.bypassed:
+            self.slow_hits += 1
+            # Once the news has stopped, and ever more rarely if the route keeps changing.
+            if self.slow_hits > 2 and self.slow_hits.bit_count() == 1:
+                return self._shortcut
+        for effect in effects:
+            effect(call)
+        return None
+
+    def _shortcut(self, thread: threading.local, fallback: Hit) -> Hit:
+        self.bypassed = self.latest
+        count = Term("{}.executions += 1", (self,))
+        return self.bypass(Bypass(Term("{}.top[0]", (thread,)), count, fallback))
 
     def _judge(self, tape: Tape) -> tuple[Effect, ...]:
+        self.slow_hits = 0
         execution = _Execution(tape, self.legend)
         effects = tuple(effect for case in self.cases for effect in case.judge(execution))
         if execution.is_routine and not effects:
@@ -125,7 +138,7 @@ class _Case:
         is_full = check.is_aside or len(evidence.samples) == MAX_SAMPLES
         if is_full and evidence.counterexample and not evidence.counterexample.excuse:
             return ()
-        found, detail = find_tensors(check.subject, execution.scope)
+        found, detail = find_tensors(check, execution.scope)
         effects: Iterable[Effect] = ()
         if isinstance(found, Gap):
             evidence.gaps.add((found, str(detail)))

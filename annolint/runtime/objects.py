@@ -28,8 +28,10 @@ class Facts(NamedTuple):
 
 def is_a(value: object, module: str, name: str) -> bool:
     """Unlike `isinstance`, it imports nothing and never asks the object for its `__class__`."""
-    base = getattr(sys.modules.get(module), "__dict__", {}).get(name)
-    return base is not None and issubclass(type(value), base)
+    try:
+        return issubclass(type(value), sys.modules[module].__dict__[name])
+    except (AttributeError, KeyError):
+        return False
 
 
 def is_array(value: object) -> bool:
@@ -72,8 +74,9 @@ def _gradient(tensor: Any, _: None) -> object:
 _KINDS = {name: Yields.SIZES if name == "shape" else Yields.FACT for name in Facts._fields}
 _METADATA = {name: Read(_metadata, kind) for name, kind in _KINDS.items()}
 _PLAIN_METADATA = {name: Read(_metadata, kind, "{v}." + name) for name, kind in _KINDS.items()}
-GET = Read(lambda v, k: dict.get(v, k, MISSING), Yields.ANYTHING, "{v}.get({k}, {missing})")
-_ITEM = Read(GET.function, Yields.ANYTHING)
+_ITEM = Read(lambda v, k: dict.get(v, k, MISSING), Yields.ANYTHING)
+_PRESENT_ENTRY = Read(_ITEM.function, Yields.ANYTHING, "{v}[{k}]")
+_ABSENT_ENTRY = Read(_ITEM.function, Yields.ANYTHING, "{missing} if {k} not in {v} else None")
 _VARS = Read(lambda v, k: object.__getattribute__(v, "__dict__"), Yields.CONTAINER)
 _PLAIN_VARS = Read(_VARS.function, Yields.CONTAINER, "{v}.__dict__")
 _TABLE = Read(lambda v, k: v[k], Yields.CONTAINER, "{v}[{k}]")
@@ -142,7 +145,7 @@ def item(tape: Tape, owner: Slot, key: int | str) -> Slot:
 
 def attribute(tape: Tape, owner: Slot, name: str) -> Slot:
     kind = type(owner.value)
-    if is_array(owner.value) and name in ("shape", "ndim", "data", "grad"):
+    if name in ("shape", "ndim", "data", "grad") and is_array(owner.value):
         return _array_attribute(tape, owner, name)
     # transformers' configurations have aliases, such as `hidden_size` for `d_model`.
     aliases = _declaration(kind, "attribute_map")[1]
@@ -171,8 +174,13 @@ def _own_attribute(tape: Tape, owner: Slot, name: str) -> Slot:
     if name not in attributes.value and is_a(owner.value, "torch.nn", "Module"):
         for table in _MODULE_TABLES:
             if name in attributes.value.get(table, ()):
-                return tape.read(GET, tape.read(_TABLE, attributes, table), name)
-    return tape.read(GET, attributes, name)
+                return entry(tape, tape.read(_TABLE, attributes, table), name)
+    return entry(tape, attributes, name)
+
+
+def entry(tape: Tape, namespace: Slot, name: str) -> Slot:
+    is_present = dict.__contains__(namespace.value, name)
+    return tape.read(_PRESENT_ENTRY if is_present else _ABSENT_ENTRY, namespace, name)
 
 
 def _array_attribute(tape: Tape, array: Slot, name: str) -> Slot:

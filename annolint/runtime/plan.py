@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import enum
+import threading
 from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,7 +15,11 @@ if TYPE_CHECKING:
 
 PLAN_VARIABLE = "ANNOLINT_PLAN"
 
-Probe = Callable[["Call", object], None]
+Hit = Callable[[object], object]
+"""What instrumented code calls at a point. It gives its argument back."""
+Shortcut = Callable[[threading.local, Hit], Hit]
+"""Makes a faster hit, given the tracer's `thread` and the hit to fall back on."""
+Probe = Callable[["Call", object], "Shortcut | None"]
 """Gets the running call and, at a `VALUE` point, the value. It must keep neither."""
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from annolint.notes.expressions import Number, parse_expression
 from annolint.runtime import objects
 from annolint.runtime.calls import Call, Function, Question
-from annolint.runtime.objects import GET, NOTHING, attribute, is_a, shape_of
+from annolint.runtime.objects import NOTHING, attribute, is_a, shape_of
 from annolint.runtime.tape import MISSING, Memo, Read, Slot, Tape, Term, Yields
 
 Legend = Mapping[str, str | None]
@@ -52,6 +53,7 @@ class Scope:
         self.tape, self.legend, self.rebound = tape, legend, rebound
         self.call: Call = tape.call.value
         self._sizes: dict[str, Size | None] = {}
+        self._own_settings: set[str] | None = None
 
     def argument(self) -> Slot:
         return self.tape.read(_ARGUMENT, self.tape.argument)
@@ -96,7 +98,7 @@ class Scope:
         for start in self._meanings(root, not steps and not is_length, with_globals):
             slot = self._follow(start, steps)
             slot = objects.length(self.tape, slot) if is_length else slot
-            if type(slot.value) is not int and is_a(slot.value, "numpy", "integer"):
+            if type(slot.value) is not int and _is_integer(slot.value):
                 slot = self.tape.read(_INTEGER, slot)
             if _is_size(slot):
                 return slot
@@ -112,10 +114,11 @@ class Scope:
 
     def integers(self) -> dict[str, int]:
         """Every name that an axis could be given here; the legend's symbols come first."""
-        names = dict.fromkeys([*self.legend, *self.call.variables])
+        variables = (name for name in self.call.variables if _is_integer(self.local(name).value))
+        names = dict.fromkeys([*self.legend, *variables])
         for holder in (self.receiver(), *self._settings()):
-            attributes = attribute_names(holder.value)
-            names.update(dict.fromkeys(name for name in attributes[:MAX_SETTINGS]))
+            attributes = list(_attributes(holder.value).items())[:MAX_SETTINGS]
+            names.update((name, None) for name, value in attributes if _is_integer(value))
         constants = [n for n, v in list(self.call.closure.__globals__.items()) if type(v) is int]
         sizes = ((name, self.size(name)) for name in (*names, *constants[:MAX_SETTINGS]))
         return {name: size.value for name, size in sizes if size and isinstance(size.value, int)}
@@ -180,15 +183,16 @@ class Scope:
 
     def _settings(self) -> Iterator[Slot]:
         receiver = self.receiver()
-        present = attribute_names(receiver.value)
+        if self._own_settings is None:
+            self._own_settings = _attributes(receiver.value).keys() & SETTINGS_NAMES
         for name in SETTINGS_NAMES:
             if name in self.call.variables:
                 yield self.local(name)
-            if name in present:
+            if name in self._own_settings:
                 yield attribute(self.tape, receiver, name)
 
     def _global(self, name: str) -> Slot:
-        return self.tape.read(GET, self.tape.read(_GLOBALS, self.tape.call), name)
+        return objects.entry(self.tape, self.tape.read(_GLOBALS, self.tape.call), name)
 
     def _follow(self, slot: Slot, steps: tuple[tuple[str, Any], ...]) -> Slot:
         for kind, key in steps:
@@ -201,6 +205,10 @@ class Scope:
             else:
                 slot = _product(shape_of(self.tape, slot) if kind == "numel" else None)
         return slot
+
+
+def _is_integer(value: object) -> bool:
+    return type(value) is int or is_a(value, "numpy", "integer")
 
 
 def _is_size(slot: Slot) -> bool:
@@ -221,11 +229,16 @@ def _calculate(text: str, *values: Number) -> Number | None:
     return expression.evaluate(dict(zip(expression.names, values, strict=True)).get)
 
 
-def attribute_names(value: object) -> list[str]:
+def _attributes(value: object) -> dict[str, object]:
     try:
-        return [name for name in object.__getattribute__(value, "__dict__") if type(name) is str]
+        pairs = list(object.__getattribute__(value, "__dict__").items())
     except (AttributeError, TypeError):
-        return []
+        return {}
+    return {name: member for name, member in pairs if type(name) is str}
+
+
+def attribute_names(value: object) -> list[str]:
+    return list(_attributes(value))
 
 
 def measures(reference: str, tensor: str) -> bool:
@@ -271,16 +284,15 @@ def _integers(
 @lru_cache(maxsize=4096)
 def _question(references: tuple[str, ...]) -> Question:
     """Asks a call for all of these sizes; each function answers through a memo."""
-    memos: dict[Function, Memo[tuple[int, ...]]] = {}
 
     def compute(tape: Tape) -> tuple[int, ...]:
         tape.outcome = _integers(Scope(tape, {}), references)
         return tuple(slot.value for slot in tape.outcome)
 
+    memos: dict[Function, Memo[tuple[int, ...]]] = defaultdict(lambda: Memo(compute))
+
     def question(call: Call) -> Any:
-        memo = memos.get(call.function)
-        if memo is None:
-            memo = memos[call.function] = Memo(compute)
+        memo = memos[call.function]
         answer = memo.latest(call, None)
         return (memo.search(call) if answer is None else answer) or None
 

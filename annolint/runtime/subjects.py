@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from annolint.runtime import objects
-from annolint.runtime.checks import Gap, Subject
+from annolint.runtime.checks import Check, Gap
 from annolint.runtime.compare import Tensor
 from annolint.runtime.scope import Scope
 from annolint.runtime.tape import MISSING, Slot
@@ -14,8 +14,9 @@ MAX_ELEMENTS = 128
 _ROW = re.compile(r"(.+)\[-?\d+\]")
 
 
-def find_tensors(subject: Subject, scope: Scope) -> tuple[list[Tensor], bool] | tuple[Gap, str]:
+def find_tensors(check: Check, scope: Scope) -> tuple[list[Tensor], bool] | tuple[Gap, str]:
     """The tensors and whether they came out of a tuple or list; or else why there are none."""
+    subject = check.subject
     named: list[tuple[Slot, str | None]] = [(scope.find(name), name) for name in subject.references]
     found = named or [(scope.argument(), None)]
     first, name = found[0]
@@ -23,6 +24,10 @@ def find_tensors(subject: Subject, scope: Scope) -> tuple[list[Tensor], bool] | 
         whole = _tensor(scope, scope.find(row[1]), row[1])
         if whole and whole.shape:
             return [whole._replace(axes=whole.axes[1:])], False
+    is_alone = len(found) == 1 and not subject.element
+    if check.dims is None and is_alone and (facts := objects.facts_of(first.value)):
+        # The shape is the dearest thing to read, so it stays off the tape where it has no say.
+        return [Tensor(first, tuple(map(Slot, facts.shape)), name)], False
     is_container = len(found) == 1 and _is_sequence(first.value)
     if is_container:
         count = min(objects.length(scope.tape, first).value or 0, MAX_ELEMENTS)

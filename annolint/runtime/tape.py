@@ -130,7 +130,8 @@ class Tape:
         self._assumptions.append(Term(test, operands))
 
     def pin(self, slot: Slot) -> None:
-        self.assume("{} == {}", slot.origin, slot.value)
+        if type(slot.origin) is Term:
+            self.assume("{} == {}", slot.origin, slot.value)
 
     def rule(self, outcome: Sequence[Slot]) -> _Rule:
         conditions = dict.fromkeys([*self._guards(), *self._assumptions])
@@ -145,6 +146,15 @@ class Tape:
                 yield Term("{0} is not None and len({0}) == {1}", (slot.origin, len(slot.value)))
             else:
                 yield Term("{} == {}", (slot.origin, slot.value))
+
+
+class Bypass(NamedTuple):
+    """Turns a replay into a function of the value alone, which gives that value back."""
+
+    call: Term
+    if_empty: Term
+    """A statement to run where the result is known to be empty."""
+    otherwise: Callable[[object], object]
 
 
 class _Route:
@@ -185,6 +195,13 @@ class Memo(Generic[Result]):
         self._remember(tape, result)
         return result
 
+    def bypass(self, bypass: Bypass) -> Callable[[object], object]:
+        """`latest` as it is now, with no Python call in between."""
+        for route, replay in tuple(self.replays.items()):
+            if replay is self.latest:
+                return _build_replay(route, bypass)
+        return bypass.otherwise
+
     def _remember(self, tape: Tape, result: Result) -> None:
         steps, facts = tuple(tape.steps), tuple(slot.value for slot in tape.facts)
         route = self.routes.get(steps)
@@ -204,7 +221,7 @@ class Memo(Generic[Result]):
         route.results[facts] = result
 
 
-def _build_replay(route: _Route) -> Callable[[Call, object], Any]:
+def _build_replay(route: _Route, bypass: Bypass | None = None) -> Callable[..., Any]:
     constants: list[object] = []
 
     def embedded(constant: object) -> str:
@@ -217,25 +234,35 @@ def _build_replay(route: _Route) -> Callable[[Call, object], Any]:
             return embedded(term)
         return term.source.format(*map(written, term.operands))
 
-    lines, facts = [], []
+    parameters, lines, empty, unknown = "v0, v1", [], "return ()", "return None"
+    if bypass:
+        parameters, lines = "v1", [f"v0 = {written(bypass.call)}"]
+        empty = f"{written(bypass.if_empty)}; return v1"
+        unknown = f"return {embedded(bypass.otherwise)}(v1)"
+    facts, tests = [], []
+    usual = iter(route.usual or ())
     for n, step in enumerate(route.steps, start=2):
         read, source, constant, kind = step
         parts = {"f": read.function, "k": constant, "missing": MISSING}
         fields = {name: embedded(part) for name, part in parts.items()}
         lines.append(f"v{n} = " + read.source.format(v=f"v{source}", **fields))
         if kind is not None:
-            lines.append(f"if type(v{n}) is not {embedded(kind)}: return None")
+            lines.append(f"if type(v{n}) is not {embedded(kind)}: {unknown}")
         if step.is_fact:
             facts.append(f"v{n}")
-    if (usual := route.usual) is not None:
+            test = "({0} is {1} or {0} == {1})" if read.yields is Yields.FACT else "{0} == {1}"
+            tests.append(test.format(f"v{n}", embedded(next(usual, None))))
+    if route.usual is not None:
         # Sizes seldom change, and comparing them is cheaper than hashing them.
-        tests = (f"{v} == {embedded(_shared(fact))}" for v, fact in zip(facts, usual, strict=True))
-        lines.append(f"if {' and '.join(tests) or 1}: return ()")
+        lines.append(f"if {' and '.join(tests) or 1}: {empty}")
     for conditions, result in route.rules[:RULES_IN_USE]:
-        test = " and ".join(map(written, conditions)) or 1
-        lines.append(f"if {test}: return {_tuple_of(map(written, result))}")
-    lines.append(f"return {embedded(route.results.get)}({_tuple_of(facts)})")
-    code = _compiled("".join(f"  {line}\n" for line in lines))
+        test = " and ".join(map(written, conditions)) or "1"
+        answer = f"return {_tuple_of(map(written, result))}" if result else empty
+        lines.append(f"if {test}: {answer}")
+    known = f"{embedded(route.results.get)}({_tuple_of(facts)})"
+    lines.append(f"if {known} == (): {empty}" if bypass else f"return {known}")
+    body = "".join(f"  {line}\n" for line in lines)
+    code = _compiled(f"def replay({parameters}):\n try:\n{body} except Exception: pass\n {unknown}")
     # Each tensor operation flushes the CPU's caches, and constants are the fewest bytes to reload.
     filled = (constants[int(c[1:])] if isinstance(c, str) else c for c in code.co_consts)
     return FunctionType(code.replace(co_consts=tuple(filled)), _REPLAY_GLOBALS)
@@ -245,13 +272,7 @@ def _tuple_of(sources: Iterable[str]) -> str:
     return f"({''.join(f'{source}, ' for source in sources)})"
 
 
-@lru_cache(maxsize=1024, typed=True)
-def _shared(fact: object) -> object:
-    return fact
-
-
 @lru_cache(maxsize=1024)
-def _compiled(body: str) -> CodeType:
-    source = f"def replay(v0, v1):\n try:\n{body} except Exception:\n  return None"
+def _compiled(source: str) -> CodeType:
     module = compile(source, "<annolint probe>", "exec")
     return next(code for code in module.co_consts if isinstance(code, CodeType))

@@ -6,18 +6,14 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import FunctionType, ModuleType
-from typing import Any
 
-from annolint.runtime.calls import Call, Function
+from annolint.runtime.calls import Function, begin_call
 from annolint.runtime.journal import Journal
-from annolint.runtime.plan import Probe, Recorder
+from annolint.runtime.plan import Hit, Probe, Recorder
 
 FAULTS = "faults"
-
-
-class _Thread(threading.local):
-    call: Any = None
 
 
 def _never() -> bool:
@@ -29,7 +25,11 @@ class Tracer:
         self.recorders, self.journal = recorders, journal
         self.functions: list[Function] = []
         self.probes: list[Probe] = []
-        self.thread = _Thread()
+        self.hits: list[Hit] = []
+        self.thread = threading.local()
+        """Its `top` is a list of one item, the running call, as that is cheaper to replace."""
+        self.has_compiler = False
+        """Until torch's compiler is imported, there is no need to ask whether it is at work."""
         self.is_compiling: Callable[[], object] = _never
         self.compiler_hook: Callable[[], object] = _never
         self.is_tracing: Callable[[], object] = _never
@@ -39,35 +39,44 @@ class Tracer:
         self.compiler_hook = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", _never)
         self.is_tracing = torch._C._is_tracing
 
+    def compiler_imported(self) -> None:
+        self.has_compiler = True
+
     def add_function(self, receiver: str | None) -> int:
         self.functions.append(Function(receiver))
         return len(self.functions) - 1
 
     def add_probe(self, probe: Probe) -> int:
+        self.hits.append(partial(self.hit, len(self.probes)))
         self.probes.append(probe)
         return len(self.probes) - 1
 
     def enter(self, function: int, closure: FunctionType) -> bool:
         """False while torch turns the code into a graph: the original body runs then."""
-        if self.is_compiling() or self.compiler_hook() or self.is_tracing():
+        is_compiled = self.has_compiler and (self.is_compiling() or self.compiler_hook())
+        if is_compiled or self.is_tracing():
             return False
-        thread = self.thread
-        thread.call = Call(self.functions[function], closure, thread.call)
+        try:
+            top = self.thread.top
+        except AttributeError:
+            top = self.thread.top = [None]
+        top[0] = begin_call(self.functions[function], closure, top[0])
         return True
 
     # torch.compile accepts nothing but constants and callables among the builtins.
     __call__ = enter
 
     def leave(self) -> None:
-        thread = self.thread
-        call = thread.call
-        thread.call = call.parent
+        top = self.thread.top
+        call = top[0]
+        top[0] = call.parent
         if call.on_leave is not None:
             call.on_leave(call)
 
     def hit(self, probe: int, value: object = None) -> object:
         try:
-            self.probes[probe](self.thread.call, value)
+            if shortcut := self.probes[probe](self.thread.top[0], value):
+                self.hits[probe] = shortcut(self.thread, partial(self.hit, probe))
         except Exception:
             self._give_up(probe)
         return value
@@ -78,7 +87,7 @@ class Tracer:
         """For a generator or coroutine, which cannot stay on the stack while it is suspended."""
         if self.enter(function, closure):
             try:
-                self.hit(probe, value)
+                self.hits[probe](value)
             finally:
                 self.leave()
         return value
