@@ -250,8 +250,9 @@ def _build_replay(route: _Route, bypass: Bypass | None = None) -> Callable[..., 
             lines.append(f"if type(v{n}) is not {embedded(kind)}: {unknown}")
         if step.is_fact:
             facts.append(f"v{n}")
-            test = "({0} is {1} or {0} == {1})" if read.yields is Yields.FACT else "{0} == {1}"
-            tests.append(test.format(f"v{n}", embedded(next(usual, None))))
+            fact = embedded(_shared(next(usual, None)))
+            is_unique = read.yields is Yields.FACT
+            tests.append(f"(v{n} is {fact} or v{n} == {fact})" if is_unique else f"v{n} == {fact}")
     if route.usual is not None:
         # Sizes seldom change, and comparing them is cheaper than hashing them.
         lines.append(f"if {' and '.join(tests) or 1}: {empty}")
@@ -270,6 +271,11 @@ def _build_replay(route: _Route, bypass: Bypass | None = None) -> Callable[..., 
 
 def _tuple_of(sources: Iterable[str]) -> str:
     return f"({''.join(f'{source}, ' for source in sources)})"
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _shared(fact: object) -> object:
+    return fact
 
 
 @lru_cache(maxsize=1024)

@@ -53,8 +53,10 @@ class Tracer:
 
     def enter(self, function: int, closure: FunctionType) -> bool:
         """False while torch turns the code into a graph: the original body runs then."""
-        is_compiled = self.has_compiler and (self.is_compiling() or self.compiler_hook())
-        if is_compiled or self.is_tracing():
+        if self.has_compiler and (self.is_compiling() or self.compiler_hook()):
+            return False
+        is_tracing = self.is_tracing  # Quicker than a look-up as a method.
+        if is_tracing():
             return False
         try:
             top = self.thread.top
