@@ -90,8 +90,9 @@ _EXCUSES: dict[Excuse | Doubt | None, Text] = {
     None: Text("it is unclear which tensor it means", "无法确定它指哪个张量"),
 }
 _HERE = Text("{reason}; the tensor here is {actual}", "{reason}；此处的张量是 {actual}")
-_INDEX = Text(
-    "the variable `{name}` is an index here, not a size", "此处的变量 `{name}` 是下标，不是尺寸"
+_NAMESAKE = Text(
+    "in the code `{name}` is an index or the input image's size, which may not be meant",
+    "代码中的 `{name}` 是下标或输入图像的尺寸，未必是注释所指",
 )
 _RENAME = Text("Give the axis another name.", "请给这个轴换个名字。")
 _UNSEEN = Text("the shape {shape} was not observed", "没有观测到形状 {shape}")
@@ -145,8 +146,8 @@ def excused(excuse: Excuse | Doubt | None, facts: Facts) -> Explanation:
     return _HERE.format(reason=_EXCUSES[excuse], actual=facts_text(facts)), _NAME_IT
 
 
-def index(name: str) -> Explanation:
-    return _INDEX.format(name=name), _RENAME
+def namesake(name: str) -> Explanation:
+    return _NAMESAKE.format(name=name), _RENAME
 
 
 def unseen(shape: Shape) -> Explanation:

@@ -36,7 +36,7 @@ class PlannedClaim(NamedTuple):
     claim: Claim
     parts: tuple[Part, ...]
     pairs: tuple[tuple[str, str], ...]
-    indices: frozenset[str]
+    namesakes: frozenset[str]
     """Variables that may share their name with an axis by accident."""
 
 
@@ -78,7 +78,7 @@ class FilePlan:
             common, dtype=claim.dtype, device=claim.device, requires_grad=claim.requires_grad
         )
         parts.append(self._part(claim.shape, locator.result(), last))
-        return PlannedClaim(note, claim, tuple(parts), pairs, locator.indices())
+        return PlannedClaim(note, claim, tuple(parts), pairs, locator.namesakes())
 
     def _part(self, shape: Shape | None, readings: Readings, make: Callable[..., Check]) -> Part:
         part, dims = next(self._parts), shape.dims if shape else None

@@ -13,6 +13,7 @@ from annolint.runtime.instrument import Definition
 from annolint.runtime.plan import Moment
 from annolint.source.document import Document, Note, Scope, Side, Statement
 from annolint.verify import subjects, tree, wording
+from annolint.verify.namesakes import namesakes_in
 from annolint.verify.subjects import Reading, results, variable
 
 MAX_PARAGRAPH = 12
@@ -127,10 +128,9 @@ class Locator:
             readings.doubting(Doubt.PART, subjects.inner_values(node))
         return readings.weakened(Link.LOOSE, self.is_plain and wording.has_unclear_rank(shape))
 
-    def indices(self) -> frozenset[str]:
-        """The variables that count a loop or pick an axis, and so are seldom a size."""
+    def namesakes(self) -> frozenset[str]:
         header = self.nodes.node(self.scope.header)
-        return tree.indices_in(header) if header and self.is_plain else frozenset()
+        return namesakes_in(header) if header and self.is_plain else frozenset()
 
     def _earlier_step(self, node: ast.stmt) -> Readings:
         """A line of a chain that the next line carries on."""
@@ -172,20 +172,21 @@ class Locator:
         other = note.after if note.before is statement else note.before
         if other and not other.opens:
             readings.doubting(Doubt.NEIGHBOUR, results(self.nodes.node(other)))
-        # A chain, or the steps that build one variable, may take several statements.
-        built, steps = set(statement.syntax.assigns), []
+        # A chain, a sentence or the steps that build one variable may take several statements.
+        measured = computed and subjects.measured(computed)
+        built, steps = {*statement.syntax.assigns, measured}, []
+        follows_data = bool(claim.steps) or wording.is_in_sentence(note, claim)
         for later in self._paragraph():
             step = self.nodes.node(later)
-            goes_on = step and claim.steps and not built.isdisjoint(tree.variables_in(step))
+            goes_on = step and follows_data and not built.isdisjoint(tree.variables_in(step))
             if goes_on or not built.isdisjoint(later.syntax.assigns):
-                built.update(later.syntax.assigns if claim.steps else ())
+                built.update(later.syntax.assigns if follows_data else ())
                 steps += results(step)
         readings.doubting(Doubt.NEIGHBOUR, steps if claim.steps else steps[-1:])
         readings.doubting(Doubt.LATER, steps)
-        only_measures = bool(claim.steps and computed and subjects.measured(computed))
         in_essay = self.is_plain and wording.is_in_essay(self.document, note, claim)
         readings.weakened(Link.LOOSE, in_essay)
-        return readings.weakened(Link.GUESS, self.is_plain and only_measures)
+        return readings.weakened(Link.GUESS, self.is_plain and bool(claim.steps and measured))
 
     def _of_function(
         self, node: Definition, role: re.Pattern[str] | None, element: subjects.Element

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import functools
 from collections.abc import Iterator
 
 from annolint.errors import UnreadableSource
@@ -29,8 +28,6 @@ _VALUES = (
 )
 _METADATA = {"shape", "size", "dtype", "device", "ndim", "dim", "numel"}
 _PRODUCTS = {"matmul", "mm", "bmm", "einsum", "linear"}
-_ALONG_AN_AXIS = {"cat", "concatenate", "stack", "softmax", "sum", "mean", "squeeze", "unsqueeze"}
-_SHAPING = {"view", "reshape", "expand", "repeat", "zeros", "ones", "empty", "randn", "arange"}
 _TOO_NEW = Text(
     "the Python that runs annolint cannot parse this: {detail}",
     "运行 annolint 的 Python 无法解析这段代码：{detail}",
@@ -192,24 +189,6 @@ def fills_slice(node: ast.stmt) -> bool:
     if value is None or not any(isinstance(target, ast.Subscript) for target in targets_of(node)):
         return False
     return _is_scalar(value) or ast.unparse(value).lstrip("-").startswith(("float(", "torch.inf"))
-
-
-@functools.lru_cache(maxsize=16)
-def indices_in(function: ast.stmt) -> frozenset[str]:
-    """The `t` of `for t in range(…)` and the `dim` of `x.sum(dim)`, unless they size something."""
-    indices: list[ast.AST] = []
-    sizing: list[ast.AST] = []
-    for node in ast.walk(function):
-        if isinstance(node, ast.For) and called(node.iter) in ("range", "enumerate"):
-            indices += targets_of(node)[:1]
-        elif isinstance(node, ast.Slice):
-            sizing += ast.walk(node)
-        elif isinstance(node, ast.Call) and called(node) in _ALONG_AN_AXIS:
-            indices += [*node.args[-1:], *(keyword.value for keyword in node.keywords)]
-        elif isinstance(node, ast.Call) and called(node) in _SHAPING:
-            sizing += ast.walk(node)
-    sizes = {node.id for node in sizing if isinstance(node, ast.Name)}
-    return frozenset({node.id for node in indices if isinstance(node, ast.Name)} - sizes)
 
 
 def called(node: ast.expr) -> str | None:

@@ -114,7 +114,7 @@ def _judge_part(
         nearest = min(contradicted, key=_distance)
         if excuse := _excuse(part, nearest, stated, evidence):
             return _Outcome(Verdict.UNVERIFIABLE, excuse, nearest, is_excused=True)
-        if remark := _other_meaning(nearest, planned.indices):
+        if remark := _other_meaning(nearest, planned.namesakes):
             return _Outcome(Verdict.UNVERIFIABLE, remark, nearest)
         return _Outcome(Verdict.REFUTED, None, nearest)
     if reached := [reading for reading in readings if reading.gaps]:
@@ -159,15 +159,15 @@ def _excuse(
     return messages.excused(None, example.sample.facts) if part.link > enough else None
 
 
-def _other_meaning(result: Evidence, indices: frozenset[str]) -> messages.Explanation | None:
+def _other_meaning(result: Evidence, namesakes: frozenset[str]) -> messages.Explanation | None:
     """The tensor is the one meant, but its wrong axes were not meant as this run's sizes."""
     example = result.counterexample
     assert example is not None
     wrong = _wrong_axes(example)
     if not wrong or _is_swap(example):
         return None
-    if all(dim in indices for dim, _ in wrong):
-        return messages.index(wrong[0][0])
+    if all(namesakes.issuperset(dim.split("*")) for dim, _ in wrong):
+        return messages.namesake(wrong[0][0])
     is_numeric = all(dim.rpartition("=")[2].isdecimal() for dim, _, _ in example.axes)
     for dim, actual in wrong:
         # In `D=512` the number is one set-up's, as the run shows if its `D` is right.

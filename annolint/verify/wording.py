@@ -38,6 +38,10 @@ def element_of(note: Note, claim: Claim) -> Element:
     return (alike.index(claim), len(alike)) if len(alike) > 1 and claim in alike else None
 
 
+def is_in_sentence(note: Note, claim: Claim) -> bool:
+    return len(_WORD.findall(note.text[: claim.span.start])) > 2
+
+
 def is_in_essay(document: Document, note: Note, claim: Claim) -> bool:
     """Whether the shape comes up in running prose, rather than in a caption."""
     statement = note.statement
@@ -46,7 +50,7 @@ def is_in_essay(document: Document, note: Note, claim: Claim) -> bool:
     before = len(_WORD.findall(note.text[: claim.span.start]))
     after = len(_WORD.findall(note.text[claim.span.end :]))
     is_prose = note.text[:1].islower() or before > _CAPTION_WORDS or after > 2
-    return before > 2 and bool(is_apart or (follows_comment and is_prose))
+    return is_in_sentence(note, claim) and bool(is_apart or (follows_comment and is_prose))
 
 
 def continues_chain(note: Note) -> bool:

@@ -173,6 +173,21 @@ def test_true_comments_that_are_easy_to_misread(judge):
             # With no mask, all count.
             # Otherwise, expand the [B, T] mask so that it broadcasts. #=> unverifiable
             y = np.ones_like(x)
+
+            # Build a mask of shape (B, T) #=> unverifiable
+            steps = np.arange(T)
+            mask = steps < np.ones((B, 1))
+
+            # flatten to (B*T, D) #=> unverifiable
+            first, second, third = x.shape
+            x = x.reshape(-1, D)
+        def pool(images):
+            batch, height, width = images.shape
+            y = images[:, ::2, ::2]  # (batch, height, width) #=> unverifiable
+            y = images[:, ::2, ::2]  # (batch, height//4, width//4) #=> refuted
+            y = images[:, ::2, ::2]  # 【数据流层】 (batch, height, width) #=> refuted
+            y = images + 1  # (batch, width, height) #=> refuted
+        pool(np.zeros((2, 8, 12)))
         f(np.zeros((2, 3, 5)), np.zeros((3, 5)), 2, 3, 5)
     """)
 
