@@ -88,9 +88,9 @@ def _matches(size: Size, actual: Slot, scope: Scope) -> bool:
     """`fits`, as an assumption of the tape."""
     is_right = fits(size.value, actual.value)
     operands = size.slot.origin, actual.origin
-    if size.value == actual.value:
-        scope.tape.assume("{} == {}", *operands)
-    else:
+    is_exact = size.value == actual.value
+    scope.tape.assume("{} == {}" if is_exact else "{} != {}", *operands)
+    if not is_exact:
         scope.tape.assume("{} == {}", Term.call(fits, *operands), is_right)
     return is_right
 
