@@ -28,7 +28,6 @@ def matvecs(matrices: Sequence[Tensor], vectors: Tensor) -> Tensor:
     if not pairing_pays(vectors, matrices[0]):
         return torch.cat(list(map(F.linear, vectors.unsqueeze(1).unbind(), matrices)))
     pairs = torch.stack((vectors, vectors), dim=1)
-    # 【数据流层】 pairs.shape=(vectors.shape[0], 2, vectors.shape[1]) | dtype=torch.float32
     products = torch.stack(list(map(F.linear, matrices, pairs.unbind())))
     # 【工程层】 权重要放在左边。两份输入放在左边、照常调用线性层，并不会更快。
     return products[..., 0].contiguous()

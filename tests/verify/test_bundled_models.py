@@ -26,8 +26,6 @@ STILL_TRUE = {
     # A checkpoint is always loaded as float32.
     ("smoke_check", "whole", ("1", "S", "V"), "model"),
     ("smoke_check", "stepwise", ("1", "S", "V"), "model"),
-    # This path is taken only by a float32 model.
-    ("matvecs", "pairs", ("vectors.shape[0]", "2", "vectors.shape[1]"), "model"),
     # Before the loop over chunks, `Q` is the caller's, and that is `S`.
     ("attend_many", "far", ("B", "Q", "C"), "bool"),
 }
