@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from annolint.source.form import Token
 
@@ -19,6 +19,7 @@ _FUNCTIONS = {
     "softplus", "sqrt", "square", "sum", "tanh", "tril", "triu",
 }  # fmt: skip
 _OPERATORS = {"Add", "Subtract", "Multiply", "Divide", "Power", "Minus", "Not", "BitInvert"}
+_JOINS = {"cat", "concat", "concatenate"}
 _LIBRARIES = {"torch", "nn", "functional", "F", "math"}
 _CALL, _ATTRIBUTE, _END = (Token("node", text) for text in ("Call", "Attribute", ")"))
 _MOST_CALLERS = 8
@@ -39,6 +40,19 @@ def computes_otherwise(was: Sequence[Token], now: Sequence[Token]) -> bool:
 def nests_otherwise(was: Sequence[Token], now: Sequence[Token]) -> bool:
     """The same parts, applied in another order: `x + f(norm(x))` and `norm(x + f(x))`."""
     return Counter(was) == Counter(now) and _nesting(was) != _nesting(now)
+
+
+def joins_otherwise(was: Sequence[Token], now: Sequence[Token]) -> bool:
+    """The same pieces, concatenated in another order."""
+    old, new = _pieces(was), _pieces(now)
+    return old != new and Counter(old) == Counter(new)
+
+
+def _pieces(tokens: Sequence[Token]) -> list[Token]:
+    """The names in the list that a `cat` is given, less those in the pieces' own calls."""
+    joined = (token for token, callers in _with_callers(tokens) if _JOINS.intersection(callers[:1]))
+    positional = takewhile(lambda token: token.kind != "keyword", joined)
+    return [token for token in positional if token.kind == "name"]
 
 
 def _nesting(tokens: Sequence[Token]) -> set[tuple[str, ...]]:

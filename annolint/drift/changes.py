@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
 
-from annolint.drift.arithmetic import computes_otherwise, nests_otherwise
+from annolint.drift.arithmetic import computes_otherwise, joins_otherwise, nests_otherwise
 from annolint.drift.comparison import Comparison
 from annolint.drift.steps import Step
-from annolint.drift.wording import STRIDE, fold
+from annolint.drift.wording import RANK, STRIDE, fold
 from annolint.source.form import Token
 
 _EVERYDAY_WORDS = {"self", "torch", "nn", "f", "math", "config", "none", "true", "false"}
@@ -18,6 +18,8 @@ _AXES = {"0", "1", "2", "3"}
 _OPERANDS = {Token("node", "left"), Token("node", "right")}
 _PLUS = Token("operator", "Add")
 _STEP = Token("node", "step")
+_USUAL_RANKING = {("largest", "True"), ("descending", "False")}
+_RANK_WORDS = {"largest", "descending", "True", "False"}
 _REAL = re.compile(r"[0-9.]+(?:e[-+][0-9]+)?")
 _CLASS_NAME = re.compile(r"(?:^|\.)[A-Z][A-Z0-9]*[a-z]\w*$|\bnn\.[A-Z]")
 
@@ -59,11 +61,18 @@ class Change:
     def flipped(self) -> set[str]:
         """The switches, such as `bias=False`, that were set, dropped or reversed."""
         differing = _switches(self._was) ^ _switches(self._now) if self.successor else ()
-        return {fold(name) for name, _ in differing}
+        flipped = {fold(name) for name, _ in differing}
+        # `sort(descending=True)` may stand in for `topk`, so nothing else may have changed.
+        is_alone = self.successor and self.successor.words ^ self.step.words <= _RANK_WORDS
+        return flipped | {RANK} if is_alone and flipped & _RANK_WORDS else flipped
 
     @cached_property
     def alters_order(self) -> bool:
         return nests_otherwise(self._was, self._now)
+
+    @cached_property
+    def alters_joining(self) -> bool:
+        return joins_otherwise(self._was, self._now)
 
     @cached_property
     def alters_value(self) -> bool:
@@ -141,8 +150,12 @@ def _quantities(tokens: Sequence[Token]) -> set[float]:
 
 def _switches(tokens: Sequence[Token]) -> set[tuple[str, str]]:
     strides = {(STRIDE, "True")} if _STEP in tokens else set()
-    return strides | {
-        (name.text, value.text)
-        for name, value in pairwise(tokens)
-        if name.kind == "keyword" and value.text in ("True", "False")
-    }
+    return (
+        strides
+        | {
+            (name.text, value.text)
+            for name, value in pairwise(tokens)
+            if name.kind == "keyword" and value.text in ("True", "False")
+        }
+        - _USUAL_RANKING
+    )

@@ -99,7 +99,17 @@ class Reliance:
         reads_constant = change.step in self._ground.direct and not change.step.is_local
         if not (reads_constant or change.names & self._words):
             quoted -= _EVERYDAY_NUMBERS
+            if self._is_unrelated_field(change.step):
+                quoted = set()
         return {*quoted, *(self._words & (change.lost_words | change.flipped))}
+
+    def _is_unrelated_field(self, step: Step) -> bool:
+        """Among a config's many small numbers, one that a note holds is mostly chance."""
+        own, version = self._ground.own, self._ground.version
+        if own is None or own.scope.kind != "class" or step not in self._ground.surroundings:
+            return False
+        lists_values = bool(self._numbers & numbers_in(own.form.tokens))
+        return not lists_values and abs(version.position(step) - version.position(own)) > 1
 
     def _rests_on(self, change: Change) -> bool:
         """Whether it is a constant or a default that the note needs, though it quotes no value."""
@@ -154,7 +164,10 @@ class Reliance:
     def _orders(self, change: Change) -> bool:
         """Whether the note tells the order of a block in which one step's parts traded places."""
         is_within = change.step in self._ground.block and self._note.statement is not None
-        return is_within and change.alters_order and wording.speaks_of_order(self._note.text)
+        text = self._note.text
+        if (is_within or change.step in self._ground.direct) and change.alters_joining:
+            return wording.places_pieces(text)
+        return is_within and change.alters_order and wording.speaks_of_order(text)
 
     def _stands_for(self, change: Change) -> bool:
         """Whether the note is on the step's line, or on a block so short that it covers it all."""

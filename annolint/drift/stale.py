@@ -10,6 +10,7 @@ from typing import NamedTuple
 from annolint.drift import wording
 from annolint.drift.changes import find_changes
 from annolint.drift.comparison import Comparison
+from annolint.drift.derived import Derived
 from annolint.drift.past import Past
 from annolint.drift.reliance import Ground, Reliance
 from annolint.drift.steps import Step, Version
@@ -85,6 +86,7 @@ class _Reading:
         self._comparison, self._glossary = comparison, glossary
         self._changes = find_changes(comparison)
         self._structure = Structure(comparison, glossary)
+        self._derived = Derived(comparison, self._changes)
         self._grounds: dict[Statement | None, Ground] = {}
         news = [note for note in comparison.new.document.tagged_notes if note.line in waiting]
         self.pairs = pair_notes(comparison, news, glossary)
@@ -127,8 +129,14 @@ class _Reading:
         if self._changes and own in (None, Cause.CHANGED):
             if old.statement not in self._grounds:
                 self._grounds[old.statement] = Ground(old, comparison.old, self._changes)
-            for change in Reliance(old, self._grounds[old.statement], self._glossary).broken_by():
-                yield Drift(new, Cause.RELIED_ON, document, change.step, change.successor)
+            for step in self._relied_on(old, self._grounds[old.statement]):
+                yield Drift(new, Cause.RELIED_ON, document, step, comparison.became.get(step))
+
+    def _relied_on(self, note: Note, ground: Ground) -> list[Step]:
+        if steps := [change.step for change in Reliance(note, ground, self._glossary).broken_by()]:
+            return steps
+        step = self._derived.outdated_by(note) or self._structure.dropped(note)
+        return [step] if step and step is not ground.own else []
 
     def _own_cause(self, before: Step, after: Step | None) -> Cause | None:
         comparison = self._comparison

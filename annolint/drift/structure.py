@@ -1,8 +1,7 @@
-"""Edits that change no step: steps that traded places, and parts that a note says are absent."""
+"""Edits that change no step: steps that traded places, and parts that came or went."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -12,8 +11,8 @@ from annolint.drift.steps import Step, Version
 from annolint.glossary import Glossary
 from annolint.source.document import Note, Scope
 
-_NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SWITCHED_OFF = ("False", "None")
+_MOST_PARTS = 20
 
 
 class Structure:
@@ -38,6 +37,38 @@ class Structure:
             if word in self._gains[scope]:
                 return self._gains[scope][word]
         return None
+
+    def dropped(self, note: Note) -> Step | None:
+        """The old step that last used a part which the note lists for its class or function."""
+        scope = note.statement and note.statement.opens
+        for attribute, step in self._unused.get(scope, [])[:_MOST_PARTS] if scope else ():
+            if wording.speaks_of_part(note.text, attribute, self._glossary):
+                return step
+        return None
+
+    @cached_property
+    def _unused(self) -> dict[Scope, list[tuple[str, Step]]]:
+        """By function and by class, the attributes that were cut out with nothing in their place."""
+        comparison = self._comparison
+        in_use = {
+            word
+            for step in comparison.new.within(comparison.new.document.module)
+            if step.scope.name != "__init__"
+            for word in step.words
+        }
+        unused: dict[Scope, list[tuple[str, Step]]] = {}
+        for step in comparison.old.within(comparison.old.document.module):
+            owner, now = step.scope.enclosing_class, comparison.became.get(step)
+            if step in comparison.kept or step.scope.name == "__init__" or owner is None:
+                continue
+            if step.scope not in comparison.scopes or (now and not now.words <= step.words):
+                continue
+            own = (name.split(".")[1] for name in step.reads if name.startswith("self."))
+            for attribute in own:
+                if attribute not in in_use and attribute not in comparison.renamers:
+                    for scope in (step.scope, owner):
+                        unused.setdefault(scope, []).append((attribute, step))
+        return unused
 
     def _gained(self, scope: Scope) -> dict[str, Step]:
         comparison = self._comparison
@@ -90,6 +121,6 @@ def _uses(version: Version, scope: Scope) -> dict[str, Step]:
                 token.kind in ("keyword", "bind") and following and following.text in _SWITCHED_OFF
             )
             if token.kind in ("name", "bind", "member", "keyword") and not is_off:
-                for word in (*token.text.split("."), *_NAME_PART.findall(token.text)):
+                for word in (*token.text.split("."), *wording.name_parts(token.text)):
                     uses.setdefault(wording.fold(word), step)
     return uses

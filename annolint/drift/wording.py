@@ -26,6 +26,15 @@ _CODE_WORDS = {
 STRIDE = "::"
 """Stands for a slice's step, as in `x[..., ::2]`, among the words of a note or of a change."""
 _PAIRING = re.compile("[前后]一?半|两半|对半|相邻|交错|奇数|偶数|奇偶")
+RANK = "<>"
+"""Stands for the direction of a `topk` or a `sort`."""
+_RANKING = re.compile("最[高低大小]|[升降]序|从[高低大小]到")
+_JOINING = re.compile("拼|concat")
+_PLACE = re.compile("[前后][面部]|最[前后]|在[前后]|之[前后]|开头|末尾|首位|[顺次]序")
+_POSITIONS = re.compile("位置(?:向量|编码|嵌入)")
+_NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_STEMS = {"masked": "mask", "pos": "position", "positional": "position", "positions": "position"}
+_HOLDERS = {"emb", "embed", "embedding", "embeddings", "encoding", "table", "layer"}
 _ORDER = re.compile("(?<![优预事原])先|之[前后]|然后|最后(?!一)|[顺次]序|依次|[前后]置|末尾")
 _CLAUSE_END = re.compile(r"[,。;:!?()\n]")
 _DENIAL = re.compile("(?:没有|不(?:带|加|做|含|用|使用|减)|无(?![法论需须]))(.{1,20})")
@@ -60,9 +69,29 @@ def words(text: str, glossary: Glossary) -> set[str]:
     found.update(english for chinese, english in _CODE_WORDS.items() if chinese in text)
     if _PAIRING.search(text):
         found.add(STRIDE)
+    if _RANKING.search(text):
+        found.add(RANK)
     for mention in glossary.find_mentions(text):
         found.update((mention.term.en, mention.term.abbreviation or ""))
     return {fold(word) for word in found} - {""}
+
+
+def name_parts(name: str) -> list[str]:
+    """`masked_fill` has `mask` and `fill`."""
+    return [_STEMS.get(part, part) for part in map(fold, _NAME_PART.findall(name))]
+
+
+def speaks_of_part(text: str, attribute: str, glossary: Glossary) -> bool:
+    """Whether a note gives the attribute's name, or every telling word of it: `pos_embed`."""
+    said = words(text, glossary) | ({"position"} if _POSITIONS.search(text) else set())
+    parts = set(name_parts(attribute)) - _HOLDERS
+    is_named = fold(attribute) in said or (bool(parts) and parts <= said)
+    return is_named and parts.isdisjoint(denied_words(text, glossary))
+
+
+def places_pieces(text: str) -> bool:
+    """Whether a note says where a piece goes in a concatenation: `拼在最前面`."""
+    return any(_JOINING.search(clause) and _PLACE.search(clause) for clause in _clauses(text))
 
 
 def speaks_of_order(text: str) -> bool:
@@ -71,6 +100,9 @@ def speaks_of_order(text: str) -> bool:
 
 def denied_words(text: str, glossary: Glossary) -> set[str]:
     """What a note flatly says is absent: `没有共享专家`, but not `没有掩码时`."""
-    clauses = _CLAUSE_END.split(unicodedata.normalize("NFKC", text))
-    denials = (_DENIAL.search(clause) for clause in clauses if not _CONDITION.search(clause))
+    denials = (_DENIAL.search(clause) for clause in _clauses(text) if not _CONDITION.search(clause))
     return {word for denial in denials if denial for word in words(denial[1], glossary)}
+
+
+def _clauses(text: str) -> list[str]:
+    return _CLAUSE_END.split(unicodedata.normalize("NFKC", text))

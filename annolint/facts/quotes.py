@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from annolint.facts.subject import Code, Stale, Subjects
-from annolint.facts.wording import worded_values
+from annolint.facts.wording import is_glossed, worded_values
 from annolint.notes.arithmetic import Worked, work_out
 from annolint.notes.equations import Term
 from annolint.notes.expressions import Lookup, Number
@@ -233,6 +233,10 @@ class _Quote:
         if code and self.equation is None and len(code.statements) > 1 and name == "bias":
             return []
         passed = values.passed(name, code) if code else []
+        if code and is_glossed(self.source, self.note.text):
+            # The word may mean a value before or after a calculation, so only a literal counts.
+            written = [one for one in passed if one and one.constant in code.literals]
+            return written if len(written) == len(passed) and number not in code.literals else []
         # `dim` names an axis as often as a width.
         is_axis = name == "dim" and (number or 0) <= _MAX_AXIS
         if code and passed and (is_axis or name != "dim"):

@@ -51,7 +51,8 @@ RULE = Rule(
     and leaves the note alone. Three kinds of statement are checked, and no code is run:
 
     - `bias=False`, `dim=-1`: against the calls of the note's statement, with the defaults of the
-      common torch layers. Words count too: `bias 为 False`, `eps 取 1e-6`, `无偏置`, `Dropout(0.1)`.
+      common torch layers. Words count too: `bias 为 False`, `eps 取 1e-6`, `无偏置`, `Dropout(0.1)`,
+      and the Chinese names of common keywords that are given a literal: `标准差 0.02`, `步长为 2`.
     - `eps=1e-6`, `n_heads//n_groups=32//8=4`: against constants, parameter defaults and config
       classes, also those imported from a file of the project. A sentence that names a preset
       (`tiny：…`) is checked against that preset.

@@ -27,6 +27,8 @@ class Edit(NamedTuple):
     shape: bool = False
     fact: bool = False
     missed: bool = False
+    placements: tuple = PLACEMENTS
+    beside: tuple = ()
     replace: tuple = ()
     everywhere: tuple = ()
     rename: tuple = ()
@@ -103,10 +105,10 @@ if __name__ == "__main__":
     scores = {}
     for edit in (edit for edit in load_edits() if not edit.shape):
         kind = "breaking" if edit.breaks else "harmless"
-        results = {side: reported(edit, side) for side in PLACEMENTS}
+        results = {side: reported(edit, side) for side in edit.placements}
         wrong = {side: notes for side, notes in results.items() if not is_right(edit, notes)}
         scores.setdefault((edit.batch, kind), []).append(not wrong)
         if wrong:
             print(edit.batch, kind, edit.name, wrong)
     for (batch, kind), rights in scores.items():
-        print(f"{batch}, {kind}: {sum(rights)} of {len(rights)} right in both placements")
+        print(f"{batch}, {kind}: {sum(rights)} of {len(rights)} right")

@@ -20,11 +20,13 @@ NOTE = "# 【算法层】 负的一侧被压向零"
 SAID = ["负的一侧被压向零"]
 
 
-@pytest.mark.parametrize("placement", PLACEMENTS)
-@pytest.mark.parametrize("edit", EDITS, ids=lambda edit: f"{edit.batch}-{edit.name}")
+@pytest.mark.parametrize(
+    ("edit", "placement"),
+    [pytest.param(e, s, id=f"{e.batch}-{e.name}-{s}") for e in EDITS for s in e.placements],
+)
 def test_labelled_edit(edit, placement):
     notes = edit_sets.reported(edit, placement)
-    assert notes == [] if edit.shape else edit_sets.is_right(edit, notes)
+    assert notes == list(edit.beside) if edit.shape else edit_sets.is_right(edit, notes)
 
 
 @pytest.mark.parametrize("name", SOURCES)

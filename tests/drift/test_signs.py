@@ -128,3 +128,36 @@ def test_an_absence_under_a_condition_says_nothing():
     new = old.replace("    return", "    mask = build(x)\n    return")
     assert stale_notes(old, new) == []
     assert stale_notes(*(text.replace("时", "，") for text in (old, new)))
+
+
+SHARED = "        total = total + self.shared(flat)\n"
+JOIN = "torch.cat([cls, patches], dim=1)"
+TOPK = "probs.topk(self.config.top_k, dim=-1)"
+
+
+@pytest.mark.parametrize(
+    ("edits", "expected"),
+    [
+        ({SHARED: "", "        self.shared = Expert(config)\n": ""}, ["稀疏前馈层"]),
+        ({SHARED: "", "return total.view": "return (total + self.shared(flat)).view"}, []),
+        ({SHARED: "        total += self.shared(flat)\n"}, []),
+        ({"self.shared = ": "self.common = ", "self.shared(": "self.common("}, []),
+        ({"tokens + self.position": "torch.add(self.position, tokens)"}, []),
+        ({"self.gamma * branch": "branch"}, []),
+        ({JOIN: "torch.concat((cls, patches), 1)"}, []),
+        ({JOIN: "torch.cat(tensors=[cls, patches], dim=-2)"}, []),
+        ({TOPK: "probs.topk(self.config.top_k, dim=-1, largest=True)"}, []),
+        ({TOPK: "probs.topk(self.config.top_k, dim=-1, sorted=False)"}, []),
+        ({TOPK: "(t[:, : self.config.top_k] for t in probs.sort(-1, descending=True))"}, []),
+        ({"image_size: int = 32": "image_size: int = 36"}, []),
+        ({"image_size: int = 32": "image_size: int = 40"}, ["默认每边切"]),
+        ({"drop_path: float = 0.1": "drop_path: float = 0.3", "九成": "七成"}, []),
+        ({"n_heads: int = 4": "n_heads: int = 6", "48//4=12": "48//6=8"}, []),
+    ],
+)
+def test_parts_pieces_and_worked_out_values(edits, expected):
+    new = old = source_text("vit.py", "below")
+    for was, now in edits.items():
+        assert new.count(was) == 1
+        new = new.replace(was, now)
+    assert [note[:5] for note in stale_notes(old, new)] == expected

@@ -314,3 +314,27 @@ def test_the_cache_notices_an_edit_to_the_config(write, cli):
     assert cli(*arguments).codes == []
     write("toy/config.py", CONFIG.replace("32", "16"))
     assert cli(*arguments).codes == ["AL502"]
+
+
+@pytest.mark.parametrize(
+    ("code", "note", "is_stale"),
+    [
+        ("init.normal_(x, std=0.02)", "标准差 0.01", True),
+        ("init.normal_(x, std=0.02)", "用标准差为 0.01 的正态分布初始化", True),
+        ("init.normal_(x, std=0.02)", "正态分布初始化，标准差=0.01", True),
+        ("f = nn.Conv1d(4, 4, 3, 2)", "下采样，步长为 1", True),
+        ("f = nn.Dropout(0.1)", "丢弃概率 0.2", True),
+        ("f = AdamW(x, lr=3e-4)", "学习率取 1e-3", True),
+        ("init.normal_(x, std=0.02)", "标准差 0.02", False),
+        ("init.normal_(x, std=0.02)", "输出的标准差为 0.5", False),
+        ("init.normal_(x, std=0.02)", "论文里，标准差 0.01", False),
+        ("init.normal_(x, std=0.02)", "标准差 0.1 时不收敛", False),
+        ("init.normal_(x, std=0.02)", "标准差 0.1，容易发散", False),
+        ("init.normal_(x, std=0.02 / 24**0.5)", "标准差 0.02，再按层数缩小", False),
+        ("f = Normalize(mean=0.5, std=0.5)", "归一化，标准差为 1", False),
+        ("f = nn.Conv1d(4, 4, 3, 2)", "总步长为 16", False),
+        ("f = nn.Conv1d(4, 4, 3, 2)", "卷积核 3×1", False),
+    ],
+)
+def test_a_keyword_named_in_chinese(stale, code, note, is_stale):
+    assert bool(stale(model(code, note))) == is_stale
