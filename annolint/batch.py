@@ -120,11 +120,14 @@ def _check(task: Task) -> Outcome:
     except UnreadableSource as error:
         return Outcome(path, engine.unreadable_findings(error, path, settings))
     try:
-        document = original
+        document, misread = original, False
         if options.move_notes:
             from annolint.placement import move_notes
+            from annolint.source.rereading import placed
 
             document = move_notes(original, options.move_notes, settings.placement)
+            read_as = placed(document, settings.placement).placement
+            misread = document.data != data and read_as != options.move_notes
             settings = replace(settings, placement=options.move_notes)
         before = engine.analyze(document, settings, task.past)
         after = engine.fix(before) if options.fix else before
@@ -137,9 +140,7 @@ def _check(task: Task) -> Outcome:
         return Outcome(path, findings, error=str(error))
     if task.cache and after.context.cacheable and not options.move_notes:
         task.cache.store(path, document.data, after.findings, after.context.dependencies)
-    misread = bool(options.move_notes and changed) and (
-        read_document(document.data, path, task.settings.placement).placement != options.move_notes
-    )
+    original.close()
     return Outcome(
         path,
         after.findings,

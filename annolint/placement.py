@@ -8,7 +8,7 @@ from annolint.edits import Edit, apply_edits, delete_lines, insert_lines
 from annolint.notes.tags import is_directive, read_placement
 from annolint.source.attachment import always_describes_opener
 from annolint.source.document import Comment, Document, Note, Placement, Range, Side, Statement
-from annolint.source.reader import read_document
+from annolint.source.rereading import placed
 
 
 class NoteWriter:
@@ -70,27 +70,24 @@ def _is_statement_directive(comment: Comment) -> bool:
     return is_directive(comment.text) and not (_heads_file(comment) or read_placement(comment.text))
 
 
-def evident_placement(data: bytes, path: str) -> Placement | None:
+def evident_placement(document: Document) -> Placement | None:
     """The side from which more of a file's notes fit their code; None if neither."""
-    lead = _misfits(read_document(data, path, "below")) - _misfits(
-        read_document(data, path, "above")
-    )
+    lead = _misfits(placed(document, "below")) - _misfits(placed(document, "above"))
     return None if lead == 0 else "above" if lead > 0 else "below"
 
 
 def move_notes(document: Document, target: Placement, setting: str = "auto") -> Document:
     """The document with its own-line notes on the `target` side, read with that placement."""
     # The setting may already name the target, so the notes' own evidence leads.
-    current = evident_placement(document.data, document.path) or document.placement
-    if current != document.placement:
-        document = read_document(document.data, document.path, current)
+    current = evident_placement(document) or document.placement
+    document = placed(document, current)
     edits = [] if current == target else list(_moves(document, target))
     if not edits:
-        return read_document(document.data, document.path, target)
+        return placed(document, target)
     declarations = (comment for comment in document.comments if read_placement(comment.text))
     moved = apply_edits(document, [*map(_removal, declarations), *edits], target)
-    read_as = read_document(moved.data, moved.path, setting).placement
-    stays_put = (evident_placement(moved.data, moved.path) or read_as) == target
+    read_as = placed(moved, setting).placement
+    stays_put = (evident_placement(moved) or read_as) == target
     if stays_put and (read_as == target or setting != "auto"):
         return moved
     # Nothing else in the file tells the side, so a second run would move the notes again.

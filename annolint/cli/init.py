@@ -17,7 +17,7 @@ from annolint.integrations.project_setup import hook_addition, settings_addition
 from annolint.notes.tags import Layer
 from annolint.placement import evident_placement
 from annolint.settings import SettingsFinder
-from annolint.source.reader import decode
+from annolint.source.reader import decode, read_document
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +57,7 @@ def _detect_placement() -> str:
             data = read_source(path)
             text, _ = decode(data)
             if any(layer.tag in text for layer in Layer) and (
-                side := evident_placement(data, path)
+                side := evident_placement(read_document(data, path))
             ):
                 sides.add(side)
     return sides.pop() if len(sides) == 1 else "auto"

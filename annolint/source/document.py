@@ -235,6 +235,11 @@ class Document:
                 entries.setdefault(entry.symbol, entry)
         return entries
 
+    def close(self) -> None:
+        """Its last use. Frees the syntax tree now, which is cheaper than as cyclic garbage."""
+        for statement in self.statements:
+            del statement.syntax
+
     def line_text(self, line: int) -> str:
         return self.lines[line - 1].rstrip("\r\n") if 0 < line <= len(self.lines) else ""
 

@@ -19,6 +19,12 @@ def reread(document: Document, data: bytes, placement: str) -> Document:
     return read_document(data, document.path, placement, partial(_parse_beside, document))
 
 
+def placed(document: Document, placement: str) -> Document:
+    """The same file, read under another `placement` setting."""
+    is_same = placement == document.placement
+    return document if is_same else reread(document, document.data, placement)
+
+
 def _parse_beside(
     document: Document, text: str, logical_lines: Sequence[LogicalLine]
 ) -> cst.Module:
