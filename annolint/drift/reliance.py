@@ -109,7 +109,10 @@ class Reliance:
         if own is None or own.scope.kind != "class" or step not in self._ground.surroundings:
             return False
         lists_values = bool(self._numbers & numbers_in(own.form.tokens))
-        return not lists_values and abs(version.position(step) - version.position(own)) > 1
+        is_far = abs(version.position(step) - version.position(own)) > 1
+        # A note that names other fields has said where its numbers come from.
+        others = set(wording.WORD.findall(self._note.text)).difference(own.binds)
+        return not lists_values and (is_far or any(version.binds(w, own.scope) for w in others))
 
     def _rests_on(self, change: Change) -> bool:
         """Whether it is a constant or a default that the note needs, though it quotes no value."""

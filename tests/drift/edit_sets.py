@@ -85,7 +85,8 @@ def stale_notes(old, new, placement="auto"):
 
 def wrong_facts(text, placement):
     document = read_document(text.encode(), "model.py", placement)
-    settings = Settings(placement=placement, select=("wrong-arithmetic", "stale-value"))
+    rules = ("wrong-arithmetic", "stale-value", "unknown-name")
+    settings = Settings(placement=placement, select=rules)
     findings = engine.analyze(document, settings).findings
     return [document.line_text(finding.line) for finding in findings]
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.drift.edit_sets import load_edits, source_text
 
-RUNNABLE = ("model.py", "gqa.py", "vit.py")
+RUNNABLE = ("model.py", "gqa.py", "vit.py", "windowed.py")
 RUNNER = """
 import runpy, sys, torch
 for name in sys.argv[1:]:
