@@ -83,8 +83,12 @@ def _is_usable(pattern: str) -> bool:
     return True
 
 
+def is_repository(folder: str | Path) -> bool:
+    return os.path.exists(os.path.join(folder, ".git"))
+
+
 def repository_root(folder: Path) -> Path | None:
-    return next((top for top in (folder, *folder.parents) if (top / ".git").exists()), None)
+    return next(filter(is_repository, (folder, *folder.parents)), None)
 
 
 def _inherited_ignores(folder: Path) -> _IgnoreFiles:

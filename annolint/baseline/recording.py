@@ -13,7 +13,7 @@ from annolint.baseline.filtering import UNREADABLE_FILE, new_findings
 from annolint.baseline.lock import locked
 from annolint.baseline.store import Entry
 from annolint.batch import Options, Outcome, check_files
-from annolint.discovery import discover
+from annolint.discovery import discover, is_repository
 from annolint.errors import AnnolintError
 from annolint.files import read_source
 from annolint.selection import select_rules
@@ -132,7 +132,7 @@ def _by_baseline(outcomes: Sequence[Outcome], finder: SettingsFinder) -> dict[Pa
         settings = finder.for_file(outcome.path)
         *_, top = store.folders_above(outcome.path, settings)
         baseline = store.find_baseline(outcome.path, settings)
-        if baseline or settings.file or store.is_repository(top):
+        if baseline or settings.file or is_repository(top):
             grouped.setdefault(baseline or Path(top, store.NAME), []).append(outcome)
         else:
             homeless.append(outcome)

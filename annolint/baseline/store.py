@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from annolint.discovery import is_repository
 from annolint.errors import AnnolintError
 from annolint.files import write_atomically
 from annolint.findings import Finding
@@ -57,10 +58,6 @@ def folders_above(path: str, settings: Settings) -> Iterator[str]:
         if is_top or folder == os.path.dirname(folder):
             return
         folder = os.path.dirname(folder)
-
-
-def is_repository(folder: str) -> bool:
-    return os.path.exists(os.path.join(folder, ".git"))
 
 
 def find_baseline(path: str, settings: Settings) -> Path | None:
