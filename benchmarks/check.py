@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -12,7 +13,8 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from benchmarks.corpus import model_files, typical_file, write_corpus
+import annolint
+from benchmarks.corpus import model_files, sample_files, typical_file, write_corpus
 
 Command = Sequence[str | Path]
 
@@ -43,6 +45,9 @@ def measure(command: Command, folder: Path) -> tuple[float, float]:
 
 def compare(title: str, commands: Mapping[str, Command], files: list[Path], rounds: int) -> None:
     """Takes turns, so that a busy machine slows all alike. Ratios are to the first command."""
+    # pip compiled the peers. An editable install would compile on every run where Python may not
+    # write bytecode, as in many containers.
+    compileall.compile_dir(Path(annolint.__file__).parent, quiet=1)
     lines = sum(path.read_bytes().count(b"\n") for path in files)
     names = [path.name for path in files]
     samples: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
@@ -64,7 +69,7 @@ def main() -> None:
     parser.add_argument("--offset", type=int, default=0, help="0 to 24: picks another sample")
     args = parser.parse_args()
     sources = model_files()
-    sample = sources[args.offset :: 25]
+    sample = sample_files(sources, args.offset)
     single = typical_file(sample)
     with tempfile.TemporaryDirectory() as scratch:
         many = write_corpus(Path(scratch, "many"), sample)

@@ -25,6 +25,16 @@ def model_files() -> list[Path]:
     return sorted(Path(spec.origin).parent.glob("models/*/modeling_*.py"))
 
 
+def sample_files(sources: list[Path], offset: int = 0) -> list[Path]:
+    """Every 25th, as many as fit into 20,000 lines once they have their notes."""
+    sample, room = [], 20_000
+    for source in sources[offset::25]:
+        if (lines := annotated(source).count(b"\n")) <= room:
+            sample.append(source)
+            room -= lines
+    return sample
+
+
 def typical_file(sources: list[Path]) -> Path:
     """The one nearest to 700 lines once it has its notes."""
     return min(sources, key=lambda path: abs(path.read_bytes().count(b"\n") - 600))

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from benchmarks.check import BIN, COLD, Command, compare
-from benchmarks.corpus import model_files, typical_file, write_corpus
+from benchmarks.corpus import model_files, sample_files, typical_file, write_corpus
 from tests.integrations.lsp_client import Client
 
 EDITS = 15
@@ -48,7 +48,7 @@ def commit_and_edit(files: list[Path]) -> None:
 
 
 def main() -> None:
-    sample = model_files()[::25]
+    sample = sample_files(model_files())
     commands: dict[str, Command] = {
         "check": COLD,
         "check --since": [*COLD, "--since=HEAD"],
