@@ -17,8 +17,8 @@ from model_src.layers.rope import RotaryEmbedding
 
 class DeepseekV3(CausalLM):
     # 【结构层】 DeepSeek-V3：只有解码器的 Transformer。词元嵌入之后是一叠解码层，最后归一化，由输出头打分。
-    # 骨架是常见的，新意有三处：多头潜在注意力（MLA）缩小键值缓存，混合专家让每个词元只用一小部分参数，
-    # 多词元预测（MTP）让同一段文本提供更多训练信号。
+    # 骨架是常见的，改动有四处：多头潜在注意力（MLA）缩小键值缓存，混合专家让每个词元只用一小部分参数，
+    # 路由偏置均衡各专家的负载，多词元预测（MTP）让同一段文本提供更多训练信号。
     # 【结构层】 671b：共 671,026,404,352 个参数，每个词元的激活参数是 37,552,282,624 个，均不含多词元预测模块。
     # 【数据流层】 图例：B=input_ids.shape[0]，S=input_ids.shape[1]，T=past+S，D=self.config.hidden_size，
     # V=self.config.vocab_size，Dr=self.config.qk_rope_head_dim
@@ -78,7 +78,7 @@ class DeepseekV3(CausalLM):
             # 【数据流层】 hidden.shape=(B, S, D) | dtype=model
         if cache is not None:
             cache.length += length
-            # 【工程层】 所有层都算完才推进长度：同一批词元在每一层的位置必须相同。
+            # 【工程层】 这个长度由各层共用，一次前向传播只加一次；下次调用的位置和掩码都从它接着算。
         hidden = self.norm(hidden)
         # 【算法层】 各层只往残差流上加东西，从不归一化它本身，所以交给输出头之前要补做一次。
         if last_only:

@@ -104,4 +104,5 @@ class Compressor(nn.Module):
         previous, current = both.chunk(2, dim=2)
         # 【数据流层】 previous.shape=(B, J, R, 2*De) | dtype=torch.float32
         return torch.cat((previous[..., : self.dim], current[..., self.dim :]), dim=2)
-        # 【算法层】 前一块出前一半通道，本块出后一半。有了重叠，被块的边界切开的短语仍能完整地落进同一个条目。
+        # 【算法层】 两倍宽的投影里，前一块的词元用前一半，本块的词元用后一半，两者都参与条目的每个通道。
+        # 有了重叠，被块的边界切开的短语仍能完整地落进同一个条目。

@@ -44,7 +44,8 @@ class StreamReader(nn.Module):
         self.fn = nn.Parameter(torch.zeros(self.n_outputs, self.n_streams * self.dim))
         self.base = nn.Parameter(torch.zeros(self.n_outputs))
         self.scale = nn.Parameter(torch.ones(len(self.sizes)))
-        # 【结构层】 每组系数都是静态与动态两部分之和：base 对所有词元相同，fn 随词元而变，scale 调节后者的大小。
+        # 【结构层】 每组系数都来自静态与动态两部分之和：base 是静态的，对所有词元相同；
+        # 动态部分由 fn 从残差流算出，随词元而变，大小由 scale 调节。
 
     def read(self, streams: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The merged streams, and the logits of `more_outputs`."""
@@ -59,7 +60,7 @@ class StreamReader(nn.Module):
             scales = torch.cat([scale.expand(size) for scale, size in groups])
             logits = torch.addcmul(self.base, scales, dynamic)
             # 【数据流层】 logits.shape=(B, S, Z) | dtype=torch.float32
-            # 【算法层】 每组的动态部分各乘自己的 scale，再加上 base。
+            # 【算法层】 每组系数共用一个 scale。它若学成 0，就只剩下 base，这一组系数对所有词元都一样。
             # 【工程层】 先把 scale 铺到每个系数上，几组系数的乘和加就只要一次调用。
             pre, *others = logits.split_with_sizes(self.sizes, -1)
             pre = pre.sigmoid() + EPS

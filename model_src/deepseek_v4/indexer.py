@@ -39,7 +39,7 @@ class Indexer(nn.Module):
         self.compressor = Compressor(config, self.dim, self.ratio, overlap=True)
         # 【结构层】 分块方式与注意力的压缩器相同，两边的条目按编号一一对应：这边是目录，那边是正文。
         self.q_b_proj = Linear(config.q_lora_rank, self.n_heads * self.dim, bias=False)
-        # 【结构层】 只有升维的一半，降维借用注意力已经算好的潜向量。
+        # 【结构层】 索引器只需自己升维，降维的结果直接借用注意力已经算好的潜向量。
         self.weights_proj = nn.Linear(config.hidden_size, self.n_heads, bias=False)
 
     def forward(

@@ -19,7 +19,7 @@ def next_token_loss(
     # 【算法层】 下一词元预测：有了因果掩码，一次前向传播就让每个位置各做一道题，答案是它后面的词元。
     targets = shift_left(labels, ahead, IGNORE)
     # 【数据流层】 targets.shape=(B, S) | dtype=torch.int64
-    # 【工程层】 错位在这里完成，调用方传入的 labels 应与输入对齐，不要再错一次。移动标签、末尾补上 IGNORE，
+    # 【工程层】 错位在这里完成，调用方传入的 labels 应与输入对齐，不要事先错开。移动标签、末尾补上 IGNORE，
     # 就不必切片复制大得多的 logits。
     if attention_mask is not None:
         real = attention_mask.bool()[:, -labels.shape[1] :]

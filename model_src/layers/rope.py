@@ -43,7 +43,7 @@ class Yarn:
 
 class RotaryEmbedding(nn.Module):
     # 【结构层】 旋转位置编码的角度表：给出每个位置、每对分量要转的角度，真正的旋转见 apply_rope。没有参数，
-    # 每次前向传播只算一次，各层共用。
+    # 只取决于位置，所以位置和频率相同的各层可以共用一张表。
     def __init__(self, dim: int, base: float, yarn: Yarn | None = None) -> None:
         super().__init__()
         self.dim, self.base, self.yarn = dim, base, yarn

@@ -35,7 +35,7 @@ def complete(snapshot: Snapshot, ids: list[int], sampling: Sampling) -> Iterator
         eos_id=codec.end,
     )
     return codec.decode(int(token) for token in steps)
-    # 【工程层】 一路都是生成器：取一段文字才算一个词元，所以第一个字不必等整个回答写完。
+    # 【工程层】 一路都是生成器：调用方每要一段文字，模型才往下算，所以不必等整个回答写完就能显示。
 
 
 class Conversation:

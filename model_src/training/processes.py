@@ -52,7 +52,7 @@ class Processes:
             except (ModelError, OSError, SafetensorError) as error:
                 failure = [str(error)]
         message = broadcast_object_list(failure)[0]
-        # 【工程层】 这次广播一举两得：其余进程等到主进程做完才继续；主进程失败时，大家带着同一句话一起退出。
+        # 【工程层】 这次广播一举两得：其余进程等到主进程做完才继续；主进程失败时，所有进程都报同一个错误并退出。
         require(message is None, message)
 
     def say(self, text: str) -> None:

@@ -31,7 +31,7 @@ def texts(data: Data) -> Iterator[str]:
         value = "" if record[name] is None else record[name]
         # 【工程层】 JSON 和 Parquet 里的 null 读出来是 None，与空行一样跳过。
         require(isinstance(value, str), f"`{name}` of {where} is not text")
-        # 【工程层】 不替用户转成字符串。选错了列时，那样做会让模型安安静静地去学一串编号。
+        # 【工程层】 不替用户转成字符串。选错了列时，那样做不会报错，模型学的却可能是一串编号。
         _check_whole(value, where)
         if (text := value.removeprefix("\ufeff")).strip():
             yield text

@@ -58,7 +58,7 @@ class MultiHeadAttention(nn.Module):
             # 【工程层】 融合内核是个函数，不知道模型是否处于 eval 模式；不在这里置 0，推理时也会随机失活。
             heads = F.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal=causal)
             # 【数据流层】 heads.shape=(B, H, S, Dk) | dtype=model
-            # 【工程层】 与 attend 是同一个函数，但条件允许时会分块计算，不必存下随序列长度的平方增长的分数矩阵。
+            # 【工程层】 与 attend 在数学上等价，但条件允许时会分块计算，不必存下随序列长度的平方增长的分数矩阵。
         else:
             heads = self.attend(q, k, v, mask)
         merged = heads.transpose(1, 2).reshape(batch, length, self.dim)

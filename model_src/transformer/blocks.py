@@ -74,7 +74,7 @@ class Block(nn.Module):
         if memory is None:
             memory = self.cross_attn.remember(source.hidden)
             # 【数据流层】 memory.shape=(B, 2, H, M, Dk) | dtype=model
-            # 【算法层】 每个解码层读的都是编码器最后一层的输出，而不是与自己同高的那一层。
+            # 【算法层】 每个解码层读的都是编码器最后一层的输出，而不是与自己层号相同的那一层。
         if cache is not None:
             cache.source = memory
         out: Tensor = self.cross_attn(x, memory, source.mask)

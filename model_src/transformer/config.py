@@ -28,7 +28,7 @@ class TransformerConfig(ModelConfig):
     scale_embeddings: bool = True
     activation: Literal["relu", "gelu_tanh"] = "relu"
     attention_form: Literal["plain", "fused"] = "fused"
-    # 【结构层】 plain 把注意力的每一步都写出来，fused 交给 PyTorch 的融合内核，两者是同一个函数。
+    # 【结构层】 plain 把注意力的每一步都写出来，fused 交给 PyTorch 的融合内核，两者在数学上等价。
     dropout: float = 0.1
     layer_norm_eps: float = 1e-5
     initializer_range: float = 0.02

@@ -38,7 +38,7 @@ class Transformer(nn.Module):
         # 【工程层】 批次在第一维。nn.Transformer 默认序列在第一维，要传入 batch_first 才与这里一致。
         out: Output = self.given(source_ids, source_mask)(input_ids, attention_mask, labels)
         # 【算法层】 教师强制：训练时送入解码器的是正确的译文，而不是它自己写出的，所以不必等上一步的结果。
-        # 译文要以一个起始词元开头，第一个真正的词元才有人来预测。
+        # 译文要以一个起始词元开头，否则第一个真正的词元没有上文，不会被预测。
         return out
 
     def given(self, source_ids: Tensor, source_mask: Tensor | None = None) -> "Translator":
