@@ -10,6 +10,7 @@ import torch
 
 from model_src.__main__ import main
 from model_src.checkpoint import load_model, save_model
+from model_src.registry import find_model
 
 
 def run(capsys, *argv):
@@ -30,21 +31,29 @@ def test_params_at_full_size(capsys):
 
 
 @pytest.mark.parametrize(
-    ("options", "expected"),
+    ("line", "expected"),
     [
-        ([], "(2, 37, 97)\ndtype torch.float32, device cpu"),
-        (["--dtype", "bfloat16", "--length", "5"], "(2, 5, 97)\ndtype torch.bfloat16"),
-        (["--preset", "671b"], "(2, 37, 129280)\ndtype torch.float32, device meta"),
+        ("forward deepseek-v3", "(2, 37, 97)\ndtype torch.float32, device cpu"),
+        ("forward deepseek-v3 --dtype bfloat16 --length 5", "(2, 5, 97)\ndtype torch.bfloat16"),
+        ("forward deepseek-v3 --preset 671b", "(2, 37, 129280)\ndtype torch.float32, device meta"),
+        ("exercise deepseek-v3", "every code path ran"),
+        ("params deepseek-v4 --preset nanowhale", "110,369,589 parameters"),
+        ("params deepseek-v4 --preset flash", "284,332,230,231 parameters"),
+        ("params deepseek-v4 --preset flash", "13,799,622,231"),
+        ("forward deepseek-v4 --preset flash", "(2, 37, 129280)\ndtype torch.float32, device meta"),
+        ("forward deepseek-v4 --dtype float16", "(2, 37, 97)\ndtype torch.float16"),
+        ("exercise deepseek-v4", "every code path ran"),
+        ("params transformer --preset base", "63,084,544 parameters"),
+        ("forward transformer", "(2, 37, 97)"),
+        ("forward transformer --preset base --device meta", "(2, 37, 37000)"),
+        ("forward transformer --preset gpt2 --device meta", "(2, 37, 50257)"),
+        ("exercise transformer", "every code path ran"),
     ],
 )
-def test_forward(capsys, options, expected):
-    code, out, _ = run(capsys, "forward", "deepseek-v3", *options)
+def test_commands(capsys, line, expected):
+    code, out, _ = run(capsys, *line.split())
     assert code == 0
     assert expected in out
-
-
-def test_exercise(capsys):
-    assert run(capsys, "exercise", "deepseek-v3")[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -68,14 +77,23 @@ def test_bad_arguments(capsys, line, message):
     assert message in err
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_a_saved_model_comes_back_exactly(v3, ids, tmp_path, dtype):
-    model = v3().to(dtype)
-    save_model("deepseek-v3", model, tmp_path)
-    name, loaded = load_model(tmp_path, dtype=dtype)
-    assert (name, loaded.config) == ("deepseek-v3", model.config)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    ("name", "saved_as", "changes"),
+    [
+        ("v3", "deepseek-v3", {}),
+        ("v4", "deepseek-v4", {}),
+        ("transformer", "transformer", {}),
+        ("transformer", "transformer", {"preset": "tiny-decoder"}),
+    ],
+)
+def test_a_saved_model_comes_back_exactly(make, ids, tmp_path, saved_as, changes, dtype):
+    model, logits = make(**changes).to(dtype), find_model(saved_as).logits
+    save_model(saved_as, model, tmp_path)
+    found, loaded = load_model(tmp_path, dtype=dtype)
+    assert (found, type(loaded), loaded.config) == (saved_as, type(model), model.config)
     torch.testing.assert_close(loaded.state_dict(), model.state_dict(), atol=0, rtol=0)
-    assert torch.equal(loaded(ids).logits, model(ids).logits)
+    assert torch.equal(logits(loaded, ids), logits(model, ids))
     assert all(parameter.requires_grad for parameter in loaded.parameters())
 
 

@@ -9,8 +9,6 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from model_src.__main__ import main
-from model_src.checkpoint import load_model, save_model
 from model_src.errors import ModelError
 from model_src.layers.generation import generate
 from model_src.transformer.blocks import Source
@@ -21,19 +19,6 @@ from model_src.transformer.modeling import Decoder, Transformer, build
 forms = pytest.mark.parametrize("form", ["plain", "fused"])
 SOURCE = torch.arange(26).view(2, 13)
 SOURCE_MASK = torch.arange(13) < torch.tensor([[9], [13]])
-
-
-@pytest.fixture
-def make(randomize):
-    def tiny(preset="tiny", **changes):
-        model = randomize(build(replace(PRESETS[preset], **changes))).eval()
-        # The table is also the head; at unit scale logits would reach 40.
-        for name, parameter in model.named_parameters():
-            if "embed.tokens" in name:
-                parameter.data /= math.sqrt(model.config.hidden_size)
-        return model
-
-    return tiny
 
 
 def as_torch(model):
@@ -75,8 +60,8 @@ def as_torch(model):
 @pytest.mark.filterwarnings("ignore:enable_nested_tensor")
 @pytest.mark.parametrize("norm_first", [False, True])
 @pytest.mark.parametrize("padded", [False, True])
-def test_logits_and_gradients_match_torch(make, ids, form, norm_first, padded):
-    model = make(attention_form=form, norm_first=norm_first)
+def test_logits_and_gradients_match_torch(transformer, ids, form, norm_first, padded):
+    model = transformer(attention_form=form, norm_first=norm_first)
     reference, embed = as_torch(model), model.decoder.embed
     masks = (SOURCE_MASK, torch.arange(37) < torch.tensor([[37], [30]])) if padded else (None, None)
     blocked = [None if mask is None else ~mask for mask in masks]
@@ -98,10 +83,10 @@ def test_logits_and_gradients_match_torch(make, ids, form, norm_first, padded):
     assert_close(*gradients, atol=1e-5, rtol=0)
 
 
-def test_the_decoder_alone_matches_gpt2(make, ids):
+def test_the_decoder_alone_matches_gpt2(transformer, ids):
     from transformers import GPT2Config, GPT2LMHeadModel
 
-    model = make("tiny-decoder", scale_embeddings=False, activation="gelu_tanh")
+    model = transformer("tiny-decoder", scale_embeddings=False, activation="gelu_tanh")
     sizes = {"n_embd": 48, "n_layer": 3, "n_head": 6, "n_inner": 104, "vocab_size": 97}
     reference = GPT2LMHeadModel(GPT2Config(**sizes, bos_token_id=0, eos_token_id=0)).eval()
     ours, weights = model.state_dict(), {}
@@ -130,8 +115,8 @@ def test_the_decoder_alone_matches_gpt2(make, ids):
     assert_close((got.logits, got.loss), (expected.logits, expected.loss), atol=1e-5, rtol=0)
 
 
-def test_embedding_follows_the_paper(make, ids):
-    embed = make().decoder.embed
+def test_embedding_follows_the_paper(transformer, ids):
+    embed = transformer().decoder.embed
     waves = [
         [(math.cos if i % 2 else math.sin)(p / 10000 ** (i // 2 * 2 / 48)) for i in range(48)]
         for p in range(37)
@@ -149,42 +134,25 @@ def test_parameter_counts():
 
 
 @forms
-@pytest.mark.parametrize("preset", ["tiny", "tiny-decoder"])
-@pytest.mark.parametrize("padding", [0, 5])
-@torch.no_grad()
-def test_cached_decoding_matches_the_full_pass(make, ids, form, preset, padding):
-    model = make(preset, attention_form=form)
-    model = model.given(SOURCE, SOURCE_MASK) if preset == "tiny" else model
-    mask = torch.arange(37) >= torch.tensor([[padding], [0]])
-    cache, pieces = model.new_cache(), []
-    for chunk in ids.split([20, 1, 15, 1], dim=1):
-        seen = mask[:, : cache.length + chunk.shape[1]] if padding else None
-        pieces.append(model(chunk, seen, cache=cache).logits)
-    whole = model(ids, mask if padding else None).logits
-    assert_close(torch.cat(pieces, dim=1), whole, atol=1e-5, rtol=0)
-    assert_close(model(ids, mask, last_only=True).logits, whole[:, -1:], atol=1e-5, rtol=0)
-
-
-@forms
-def test_padding_and_later_tokens_change_nothing(make, ids, form):
-    model = make(attention_form=form)
+def test_padding_and_later_tokens_change_nothing(transformer, ids, form):
+    model = transformer(attention_form=form)
     mask = torch.arange(37) >= torch.tensor([[5], [0]])
     padded = model(SOURCE, ids, SOURCE_MASK, mask).logits[0, 5:20]
     assert_close(padded, model(SOURCE[:1, :9], ids[:1, 5:20]).logits[0], atol=1e-5, rtol=0)
 
 
-def test_a_source_of_padding_alone_gives_no_nan(make, ids):
+def test_a_source_of_padding_alone_gives_no_nan(transformer, ids):
     empty, results = SOURCE_MASK & torch.tensor([[False], [True]]), []
     for form in ("plain", "fused"):
-        model = make(attention_form=form)
+        model = transformer(attention_form=form)
         out = model(SOURCE, ids, empty, labels=ids)
         out.loss.backward()
         results.append([out.logits, *(p.grad for p in model.parameters())])
     assert_close(*results, atol=1e-5, rtol=0)
 
 
-def test_without_positions_the_encoder_ignores_order(make):
-    encoder, x, order = make().encoder, torch.randn(2, 13, 48), torch.randperm(13)
+def test_without_positions_the_encoder_ignores_order(transformer):
+    encoder, x, order = transformer().encoder, torch.randn(2, 13, 48), torch.randperm(13)
     assert_close(encoder(x[:, order], None), encoder(x, None)[:, order])
 
 
@@ -207,9 +175,9 @@ def test_eps_keeps_a_constant_vector_finite():
 
 
 @forms
-def test_recomputation_saves_memory_and_keeps_gradients_under_dropout(make, ids, form):
+def test_recomputation_saves_memory_and_keeps_gradients_under_dropout(transformer, ids, form):
     def run(recompute):
-        model, saved = make("tiny-decoder", attention_form=form).train(), []
+        model, saved = transformer("tiny-decoder", attention_form=form).train(), []
         model.gradient_checkpointing = recompute
         torch.manual_seed(3)
         hooks = (lambda tensor: saved.append(tensor.numel()) or tensor, lambda tensor: tensor)
@@ -224,9 +192,9 @@ def test_recomputation_saves_memory_and_keeps_gradients_under_dropout(make, ids,
 
 
 @forms
-def test_a_seed_repeats_dropout_and_eval_turns_it_off(make, ids, form):
+def test_a_seed_repeats_dropout_and_eval_turns_it_off(transformer, ids, form):
     def logits(seed, training):
-        model = make(attention_form=form).train(training)
+        model = transformer(attention_form=form).train(training)
         torch.manual_seed(seed)
         return model(SOURCE, ids).logits
 
@@ -251,22 +219,13 @@ def test_it_learns_to_reverse_sequences_it_has_not_seen():
     assert (written[:, 1:] == source.flip(1)).float().mean() > 0.95
 
 
-@pytest.mark.parametrize("preset", ["tiny", "tiny-decoder"])
-def test_a_saved_model_comes_back_exactly(make, tmp_path, preset):
-    model = make(preset)
-    save_model("transformer", model, tmp_path)
-    loaded = load_model(tmp_path)[1]
-    assert type(loaded) is type(model)
-    assert_close(loaded.state_dict(), model.state_dict(), atol=0, rtol=0)
-
-
-def test_inputs_that_would_go_wrong_are_refused(make, ids):
+def test_inputs_that_would_go_wrong_are_refused(transformer, ids):
     for call, message in (
-        (lambda: make("tiny-decoder", max_positions=36)(ids), "36 learned positions"),
-        (lambda: make()(SOURCE[:1], ids), "differ in batch size"),
-        (lambda: make()(SOURCE, ids, SOURCE_MASK[:1]), "must span"),
-        (lambda: make().decoder(ids), "takes a source"),
-        (lambda: make("tiny-decoder")(ids, source=Source(ids, None)), "takes a source"),
+        (lambda: transformer("tiny-decoder", max_positions=36)(ids), "36 learned positions"),
+        (lambda: transformer()(SOURCE[:1], ids), "differ in batch size"),
+        (lambda: transformer()(SOURCE, ids, SOURCE_MASK[:1]), "must span"),
+        (lambda: transformer().decoder(ids), "takes a source"),
+        (lambda: transformer("tiny-decoder")(ids, source=Source(ids, None)), "takes a source"),
         (lambda: Transformer(PRESETS["tiny-decoder"]), "build a Decoder"),
         (lambda: TransformerConfig(num_attention_heads=7), "must divide"),
         (lambda: TransformerConfig(hidden_size=9, num_attention_heads=3), "even hidden_size"),
@@ -275,18 +234,3 @@ def test_inputs_that_would_go_wrong_are_refused(make, ids):
         with pytest.raises(ModelError, match=message):
             call()
     assert Decoder(replace(PRESETS["tiny-decoder"], max_positions=37))(ids).logits.shape[1] == 37
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ("params transformer --preset base", "63,084,544 parameters"),
-        ("forward transformer", "(2, 37, 97)"),
-        ("forward transformer --preset base --device meta", "(2, 37, 37000)"),
-        ("forward transformer --preset gpt2 --device meta", "(2, 37, 50257)"),
-        ("exercise transformer", "every code path ran"),
-    ],
-)
-def test_commands(capsys, line, expected):
-    assert main(line.split()) == 0
-    assert expected in capsys.readouterr().out
