@@ -1,4 +1,4 @@
-"""The toolbar's parts: the contents list, the layer filter and the run switch."""
+"""What a reader steers by: the file strip, the contents list, the layer filter and the run switch."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ from collections.abc import Iterable, Sequence
 from annolint.notes.tags import Layer
 from annolint.site.evidence import Run
 from annolint.site.labels import run_labels
-from annolint.site.notes import PLAIN_LABEL, layer_key
 from annolint.site.page import Heading, Place, escape
+
+
+def file_strip(links: Iterable[str]) -> str:
+    return f'<nav class="al-files" aria-label="源文件" data-search-exclude>{"".join(links)}</nav>'
 
 
 def contents_list(headings: Iterable[Heading]) -> str:
@@ -27,17 +30,30 @@ def contents_menu(headings: Iterable[Heading]) -> str:
     return listed and f'<details class="al-contents">{summary}{listed}</details>'
 
 
+def layer_key(layer: Layer | None) -> str:
+    return layer.name.lower() if layer else "plain"
+
+
+def layer_name(layer: Layer | None) -> str:
+    return layer.value if layer else "普通注释"
+
+
 def layer_filter(counts: Counter[Layer | None]) -> str:
     if not counts:
         return ""
     boxes = "".join(
         f'<label data-layer="{layer_key(layer)}">'
         f'<input type="checkbox" name="layer" value="{layer_key(layer)}" checked>'
-        f"{layer.value if layer else PLAIN_LABEL}<small>{counts[layer]}</small></label>"
+        f"{layer_name(layer)}<small>{counts[layer]}</small></label>"
         for layer in (*Layer, None)
         if counts[layer] or (layer and any(counts))
     )
     return f'<span class="al-filter" role="group" aria-label="显示哪些层">{boxes}</span>'
+
+
+def for_run(tag: str, run: Run, order: int, html: str) -> str:
+    """An element that shows while the switch is on this run; at first, on the first."""
+    return f'<{tag} data-run="{run.key}"{" hidden" * bool(order)}>{html}</{tag}>'
 
 
 def run_switch(runs: Sequence[Run]) -> str:

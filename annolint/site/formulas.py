@@ -10,17 +10,20 @@ from xml.etree.ElementTree import Element
 from annolint.site.page import escape
 
 FORMULA = re.compile(
-    r"\$\$(?P<display>[^$]{1,2000})\$\$"
+    r"(?<!`)\$\$(?P<display>[^$`]{1,2000})\$\$"
     r"|\\begin\{align\*?\}(?P<rows>[^$]{1,2000}?)\\end\{align\*?\}"
     # As in pandoc, so that "$5 or $6" stays prose.
-    r"|(?<![\\$])\$(?!\s)(?P<inline>[^$]{1,2000})(?<![\s\\])\$(?!\d)"
+    r"|(?<![\\$`])\$(?!\s)(?=(?P<command>[^$\\]{0,2000}\\[A-Za-z])?)"
+    r"(?P<inline>[^$`]{1,2000})(?<![\s\\])\$(?!\d)"
+    # With no LaTeX command in it, "$HOME/$USER" or "${a}-${b}" is two variables, unlike "$n$th".
+    r"(?(command)|(?!(?!(?:th|s)\b)[A-Za-z_{(]))"
 )
 _ATTRIBUTES = {
     "accent", "columnalign", "displaystyle", "fence", "form", "largeop", "linethickness",
     "lspace", "mathvariant", "maxsize", "minsize", "movablelimits", "rspace", "scriptlevel",
     "separator", "stretchy", "width",
 }  # fmt: skip
-_UNKNOWN_COMMAND = re.compile(r"\\[A-Za-z]")
+_COMMAND = re.compile(r"\\[A-Za-z]")
 _ARITY = {"mfrac": 2, "mroot": 2, "msub": 2, "msup": 2, "msubsup": 3}
 _FUNCTIONS = {"sin", "cos", "tan", "tanh", "log", "ln", "exp", "max", "min"}
 
@@ -30,6 +33,8 @@ def render_formula(match: re.Match[str], symbols: Mapping[str, str]) -> str:
     from latex2mathml.converter import convert_to_element
 
     latex = match["display"] or match["inline"] or rf"\begin{{align*}}{match['rows']}\end{{align*}}"
+    if "\\" not in latex.replace("\\\\", "") and _COMMAND.search(latex):
+        latex = latex.replace("\\\\", "\\")  # A docstring that is not raw doubles each backslash.
     # The converter garbles `aligned`, but knows its twin.
     latex = latex.replace("{aligned}", "{align*}")
     try:
@@ -55,7 +60,7 @@ def _children(element: Element, symbols: Mapping[str, str]) -> Iterator[str]:
 def _serialize(element: Element, symbols: Mapping[str, str]) -> str:
     """The converter's own output would let the inside of `\\text{…}` through as live HTML."""
     tag, text = element.tag, unescape(element.text or "")
-    is_unknown = tag != "mtext" and _UNKNOWN_COMMAND.match(text)
+    is_unknown = tag != "mtext" and _COMMAND.match(text)
     if is_unknown or len(element) != _ARITY.get(tag, len(element)):
         raise ValueError(text)
     attributes = {name: value for name, value in element.items() if name in _ATTRIBUTES}

@@ -9,17 +9,31 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from annolint.errors import AnnolintError
 from annolint.notes.subjects import IDENTIFIER
+from annolint.site.formulas import FORMULA
 from annolint.site.links import pending_link
 from annolint.site.notes import join_lines
 from annolint.site.page import Heading, Place, Slugs, escape, link
 from annolint.site.prose import TermMarker, apply_marks, formula_marks
 
 GUIDE_NAME = "GUIDE.md"
+
+
+def _keep_formula(state: StateInline, silent: bool) -> bool:
+    """Markdown would read a formula's `_` and `*` as emphasis, and drop its backslashes."""
+    match = FORMULA.match(state.src, state.pos, state.posMax)
+    if match:
+        state.pending += "" if silent else match[0]
+        state.pos = match.end()
+    return bool(match)
+
+
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_PARSER.inline.ruler.before("escape", "formula", _keep_formula)
 
 
 class Guide(NamedTuple):
@@ -33,13 +47,10 @@ class Guide(NamedTuple):
 
 
 def read_guide(path: Path) -> list[Token]:
-    data = path.read_bytes()
-    for encoding in ("utf-8-sig", "gb18030"):
-        try:
-            return _PARSER.parse(data.decode(encoding))
-        except UnicodeDecodeError:
-            continue
-    raise AnnolintError(f"{path}: a guide must be saved as UTF-8")
+    try:
+        return _PARSER.parse(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise AnnolintError(f"{path}: a guide must be saved as UTF-8") from None
 
 
 class GuideWriter:

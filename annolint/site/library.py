@@ -34,7 +34,7 @@ class Stop(NamedTuple):
 
 class Library:
     def __init__(self, files: Sequence[Rendered], evidence: Evidence) -> None:
-        self.linker = Linker(file.namespace for file in files)
+        self._linker = Linker(file.namespace for file in files)
         self._evidence = evidence
         self._by_path = {os.path.realpath(file.file.path): file for file in files}
         self._files = {file.namespace.path: file for file in files}
@@ -43,14 +43,13 @@ class Library:
         self._sketches: dict[Place, tuple[Module, ...]] = {}
 
     def _place(self, target: Target) -> Place:
-        file = self._files[target.namespace.path]
-        return Place(file.file.folder, file.anchors.get(target.name, ""))
+        return self._files[target.namespace.path].place(target.name)
 
     def link(self, html: str, namespace: Namespace, origin: str) -> str:
         def locate(name: str, anywhere: bool) -> Place | None:
-            target = self.linker.find(name, namespace)
+            target = self._linker.find(name, namespace)
             if anywhere and not target:
-                target = self.linker.find_anywhere(name, namespace)
+                target = self._linker.find_anywhere(name, namespace)
             return self._place(target) if target else None
 
         return complete_links(html, origin, locate)
@@ -110,8 +109,8 @@ class Library:
     def _parts(self, owner: Target, depth: int) -> Iterator[Module]:
         for attribute, classes in owner.namespace.members.get(owner.name, {}).items():
             for name in dict.fromkeys(classes):
-                target = self.linker.find(name, owner.namespace)
-                if target and self.linker.find(f"{name}.forward", owner.namespace):
+                target = self._linker.find(name, owner.namespace)
+                if target and self._linker.find(f"{name}.forward", owner.namespace):
                     yield self._sketch(attribute, target, depth + 1)
                 elif "nn" in name.split(".") and not name.endswith(("List", "Dict", "Parameter")):
                     yield Module(attribute, name.rpartition(".")[2])

@@ -9,8 +9,8 @@ from itertools import pairwise
 from annolint.cli.terminal import width
 from annolint.context import Context
 from annolint.notes.subjects import IDENTIFIER
-from annolint.notes.tags import Layer
 from annolint.notes.writing import has_han
+from annolint.site.controls import for_run, layer_key
 from annolint.site.evidence import UNCHECKED, VERDICT_LABELS, FileEvidence
 from annolint.site.formulas import symbol_text
 from annolint.site.links import pending_link
@@ -19,18 +19,13 @@ from annolint.site.prose import Mark, TermMarker, apply_marks, formula_marks
 from annolint.site.rows import Block
 from annolint.source.document import Note
 
-PLAIN_LABEL = "普通注释"
-_BACKTICKS = re.compile(r"`([^`\n]{1,200})`")
+_BACKTICKS = re.compile(r"(?<!`)(``?)([^`\n]{1,200})\1(?!`)")
 _SYMBOL = re.compile(
     r"[A-Za-z][A-Za-z0-9]*(?:_[A-Za-z0-9]+|_\{\w{1,12}\})*|[^\W\d_](?:_\w(?<=[!-~]))?"
 )
 _SUBSCRIPTED = re.compile(r"(.+)_(?:[A-Za-z0-9]|\{\w+\})")
 # A shorter line was ended by its author, not by the margin.
 _WRAPPED_WIDTH = 56
-
-
-def layer_key(layer: Layer | None) -> str:
-    return layer.name.lower() if layer else "plain"
 
 
 class NoteWriter:
@@ -79,7 +74,7 @@ class NoteWriter:
         yield from self._axis_marks(note)
         yield from _tie_marks(note)
         for match in _BACKTICKS.finditer(text):
-            yield Mark(*match.span(), f"<code>{self._quoted(match[1], note)}</code>")
+            yield Mark(*match.span(), f"<code>{self._quoted(match[2], note)}</code>")
         yield from (mark for mark in names if "." in text[mark.start : mark.end])
         yield from _symbol_marks(text, symbols)
         yield from self._terms.marks(text, f"L{note.line}")
@@ -124,8 +119,7 @@ class NoteWriter:
             found = self._evidence.claims.get((note.line, index), UNCHECKED)
             target = f" {escape(claim.target)}" if claim.target and len(note.claims) > 1 else ""
             sizes = "".join(
-                f'<samp data-run="{run.key}"{" hidden" * bool(order)}>'
-                f"{escape(found.measured.get(run, '此运行未测到'))}</samp>"
+                for_run("samp", run, order, escape(found.measured.get(run, "此运行未测到")))
                 for order, run in enumerate(self._evidence.runs if found.measured else ())
             )
             reason = f"<em>{escape(found.reason)}</em>" if found.reason else ""
@@ -183,7 +177,7 @@ def _line_break(line: str, following: str) -> str:
     is_wrapped = width(line) >= _WRAPPED_WIDTH or line.endswith(("，", "、", "；", ","))
     if (
         not (is_wrapped and following)
-        or following.startswith(("- ", "* "))
+        or following.startswith(("- ", "* ", "[", "|"))
         or following[1:3] == ". "
     ):
         return "<br>"

@@ -9,12 +9,11 @@ from itertools import groupby
 from annolint.density import Tally
 from annolint.notes.tags import Layer
 from annolint.outline import Definition
-from annolint.site.controls import run_switch
+from annolint.site.controls import file_strip, for_run, layer_key, layer_name, run_switch
 from annolint.site.diagram import draw
 from annolint.site.evidence import VERDICT_LABELS, Module, Run
 from annolint.site.guide import Guide
 from annolint.site.library import Group, Library
-from annolint.site.notes import PLAIN_LABEL, layer_key
 from annolint.site.page import Heading, Page, Place, escape, frame, link, table
 from annolint.site.source_page import Rendered
 
@@ -39,11 +38,8 @@ def overview_page(group: Group, guide: Guide, library: Library) -> Page:
         _PATHS: _reading_paths(group, models, library),
     }
     sections = {heading: html for heading, html in own.items() if html}
-    files = "".join(
-        link(Place(f.file.folder), group.folder, escape(f.file.title)) for f in group.files
-    )
     html = frame(
-        "overview", guide.title, f'<nav class="al-files" aria-label="源文件" data-search-exclude>{files}</nav>',
+        "overview", guide.title, file_strip(file.link(group.folder) for file in group.files),
         guide.lead, *(heading.html + html for heading, html in sections.items()), guide.body,
         _FIGURES.html, _layer_figures(group.files), _file_figures(group),
     )  # fmt: skip
@@ -65,38 +61,38 @@ def home_page(title: str, groups: Sequence[tuple[Group, Guide]]) -> Page:
     return Page("", title, html)
 
 
-def _for_run(run: Run, order: int, html: str) -> str:
-    return f'<div data-run="{run.key}"{" hidden" * bool(order)}>{html}</div>'
+def _most_telling(roots: list[Module]) -> list[Module]:
+    """The largest of each file come first, so that one model's variants crowd out no other model."""
+    by_size = sorted(roots, key=lambda root: -len(list(root.walk())))
+    largest = {root.path: root for root in reversed(by_size)}
+    return sorted(by_size, key=lambda root: root is not largest[root.path])[:_MAX_DIAGRAMS]
 
 
 def _diagrams(group: Group, models: dict[Run, list[Module]], library: Library) -> str:
     def href(module: Module) -> str | None:
         file = library.defining(module)
-        return file and _place(file, module.class_name).href(group.folder)
+        return file and file.place(module.class_name).href(group.folder)
 
     def figures(roots: list[Module]) -> str:
-        largest = sorted(roots, key=lambda root: -len(list(root.walk())))[:_MAX_DIAGRAMS]
         return "".join(
             f'<figure class="al-diagram" data-search-exclude>{svg}</figure>'
-            for svg in draw(largest, href)
+            for svg in draw(_most_telling(roots), href)
         )
 
     if not models:
         sketch = figures(library.sketched_models(group))
         return sketch and f'<p class="al-aside">{_SKETCHED}</p>{sketch}'
-    by_run = (_for_run(run, i, figures(roots)) for i, (run, roots) in enumerate(models.items()))
+    by_run = (
+        for_run("div", run, i, figures(roots)) for i, (run, roots) in enumerate(models.items())
+    )
     switch = f'<form class="al-switch" data-search-exclude>{run_switch(list(models))}</form>'
     return f'<p class="al-aside">{_MEASURED}</p>{switch}{"".join(by_run)}'
-
-
-def _place(file: Rendered, name: str) -> Place:
-    return Place(file.file.folder, file.anchors.get(name, ""))
 
 
 def _execution_order(roots: list[Module], origin: str, library: Library) -> str:
     called = [module for root in roots for module in root.walk() if module.order is not None]
     stops = (
-        f"<li>{link(_place(file, module.class_name), origin, escape(module.class_name))} "
+        f"<li>{link(file.place(module.class_name), origin, escape(module.class_name))} "
         f"<span>{escape(file.summaries[module.class_name])}</span></li>"
         for module in sorted(called, key=lambda module: module.order or 0)
         if (file := library.defining(module))
@@ -106,7 +102,7 @@ def _execution_order(roots: list[Module], origin: str, library: Library) -> str:
 
 def _leaves_first(group: Group, library: Library) -> str:
     def stop(file: Rendered, found: Definition) -> str:
-        href = _place(file, found.name).href(group.folder)
+        href = file.place(found.name).href(group.folder)
         about = escape(file.summaries.get(found.name) or file.file.title)
         return f'<a class="al-{found.kind}" href="{href}" title="{about}">{escape(found.name)}</a>'
 
@@ -123,7 +119,7 @@ def _leaves_first(group: Group, library: Library) -> str:
 def _reading_paths(group: Group, models: dict[Run, list[Module]], library: Library) -> str:
     upward = _leaves_first(group, library)
     by_run = "".join(
-        _for_run(run, order, _execution_order(roots, group.folder, library))
+        for_run("div", run, order, _execution_order(roots, group.folder, library))
         for order, (run, roots) in enumerate(models.items())
     )
     downward = "跟着数据走：各个模块类第一次被调用的先后。" if by_run else _NO_ORDER
@@ -158,9 +154,8 @@ def _layer_figures(files: Sequence[Rendered]) -> str:
     rows = []
     for layer in (*Layer, None):
         notes = sum(file.notes[layer] for file in files)
-        name = layer.value if layer else PLAIN_LABEL
         covered = sum(file.outline.tally.layers[layer] for file in files) if layer else 0
-        cells = [f'<label data-layer="{layer_key(layer)}">{name}</label>', str(notes)]
+        cells = [f'<label data-layer="{layer_key(layer)}">{layer_name(layer)}</label>', str(notes)]
         cells.append(_share(covered, statements if layer else 0))
         if layer or notes:
             rows.append([*cells, *(str(verdicts[layer, verdict] or "—") for verdict in seen)])
@@ -173,13 +168,7 @@ def _layer_figures(files: Sequence[Rendered]) -> str:
 
 
 def _file_figures(group: Group) -> str:
-    rows = [
-        [
-            link(Place(file.file.folder), group.folder, escape(file.file.title)),
-            *_totals([file]),
-        ]
-        for file in group.files
-    ]
+    rows = [[file.link(group.folder), *_totals([file])] for file in group.files]
     if len(rows) > 1:
         rows.append(["合计", *_totals(group.files)])
     return table(["文件", "语句", "注释密度", "已证实的断言"], rows)

@@ -62,12 +62,9 @@ class AnnolintPlugin(BasePlugin[PluginConfig]):
         own_nav = nest_paths(file.src_uri for file in files.documentation_pages())
         config.nav = self._place(config.nav or own_nav, self._nav(site.nav))
         self._pages = {self._uri(page.uri): page for page in site.pages}
-        generated: dict[str, str | bytes] = {
-            u: page.front_matter for u, page in self._pages.items()
-        }
-        for uri, content in (
-            generated | {self._uri(u): data for u, data in assets().items()}
-        ).items():
+        stubs = {page.uri: page.front_matter.encode() for page in site.pages}
+        for path, content in (stubs | assets()).items():
+            uri = self._uri(path)
             if uri in files.src_uris:
                 raise PluginError(f"annolint: the site already has {uri}; set another `folder`")
             files.append(

@@ -15,6 +15,7 @@ from annolint.files import read_source
 from annolint.glossary import Term, load_glossary
 from annolint.parallel import map_files
 from annolint.settings import SettingsFinder
+from annolint.site.controls import file_strip
 from annolint.site.evidence import Evidence, FileEvidence
 from annolint.site.glossary_page import Use, glossary_page
 from annolint.site.guide import GUIDE_NAME, Guide, GuideWriter
@@ -59,9 +60,9 @@ def assets() -> dict[str, bytes]:
 def render_site(
     paths: Sequence[str],
     finder: SettingsFinder,
-    evidence: Evidence = Evidence(),  # noqa: B008
-    title: str | None = None,
-    jobs: int | None = None,
+    evidence: Evidence,
+    title: str | None,
+    jobs: int | None,
 ) -> Site:
     """`paths` are files. They are read, never run."""
     if not paths:
@@ -69,13 +70,11 @@ def render_site(
     directories = dict.fromkeys(Path(os.path.abspath(path)).parent for path in paths)
     root = Path(os.path.commonpath(list(directories)))
     slugs = Slugs(GLOSSARY, ASSETS, "search", "templates")
-    groups = {
-        directory: Group(
-            directory, name := directory.relative_to(root).as_posix().removesuffix(".") or root.name,
-            slugs.take(name) if len(directories) > 1 else "", [],
-        )
-        for directory in directories
-    }  # fmt: skip
+    groups = {}
+    for directory in directories:
+        name = root.name if directory == root else directory.relative_to(root).as_posix()
+        folder = slugs.take(name) if len(directories) > 1 else ""
+        groups[directory] = Group(directory, name, folder, [])
     results = _render_files(paths, finder, groups, slugs, evidence, jobs)
     errors = [
         f"{path}:{result.line}:{result.column}: {result.reason.en}"
@@ -186,14 +185,9 @@ class _Assembler:
         title, folder = file.file.title, file.file.folder
         self._record(file.terms, f"{group.name}/{title}" if group.folder else title, folder)
         near = group.files[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1]
-        links = (
-            f"<b>{escape(title)}</b>"
-            if other is file
-            else link(Place(other.file.folder), folder, escape(other.file.title))
-            for other in near
-        )
+        links = (f"<b>{escape(title)}</b>" if f is file else f.link(folder) for f in near)
         up = link(Place(overview.folder), folder, f"← {escape(overview.title)}")
-        strip = f'<nav class="al-files" aria-label="源文件" data-search-exclude>{up}{"".join(links)}</nav>'
+        strip = file_strip([up, *links])
         listing = self._library.link(file.html, file.namespace, folder)
         return Page(folder, title, frame("source", title, strip, listing), file.headings)
 

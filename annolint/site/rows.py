@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from annolint.notes.writing import is_code
+from annolint.site.formulas import FORMULA
 from annolint.source.document import Document, Note, Side
 
 Block = tuple[Note, ...]
 """A tagged note, or consecutive lines of plain comment."""
+
+# A line of a table, a matrix or a drawing: aligned columns, a row of numbers, or strokes.
+_DRAWN = re.compile(r"[^\s.:] {3,}\S|^\[[\[\d\s.,-]+\]|[─-╿]{2}|^[-+|=*#~_/\\^<> ]{4,}$")
 
 
 class Margin(NamedTuple):
@@ -69,7 +74,7 @@ def _continues(previous: Note, note: Note) -> bool:
 
 
 def _belongs_in_margin(block: Block) -> bool:
-    """Licence headers, rulers and switched-off code read better where they stand."""
+    """Licence headers, rulers, drawings and switched-off code read better where they stand."""
     if block[0].tag or any(note.claims for note in block):
         return True
     statement = block[0].statement
@@ -78,6 +83,15 @@ def _belongs_in_margin(block: Block) -> bool:
         and (statement.kind not in ("import", "docstring") or block[0].side is Side.TRAILING)
         and any(char.isalnum() for note in block for char in note.text)
         and not any(is_code(note.text) for note in block)
+        and not _is_drawing(block)
+    )
+
+
+def _is_drawing(block: Block) -> bool:
+    """The source of a formula is often aligned too, but is there to be drawn."""
+    lines = [note.text for note in block]
+    return (
+        len(lines) > 1 and any(map(_DRAWN.search, lines)) and not FORMULA.search("\n".join(lines))
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
@@ -20,7 +21,7 @@ from annolint.site.controls import contents_list, contents_menu, layer_filter, r
 from annolint.site.evidence import UNCHECKED, FileEvidence
 from annolint.site.highlight import highlight
 from annolint.site.notes import NoteWriter
-from annolint.site.page import Heading, Slugs
+from annolint.site.page import Heading, Place, Slugs, escape, link
 from annolint.site.prose import TermMarker, apply_marks, formula_marks
 from annolint.site.rows import lay_out
 from annolint.source.document import Document, Scope
@@ -52,10 +53,16 @@ class Rendered(NamedTuple):
     namespace: Namespace
     outline: Outline
     summaries: dict[str, str]
-    """The first sentence about each class and function; under "", about the file."""
+    """The first sentence about each class and function."""
     terms: dict[Term, str]
     notes: Counter[Layer | None]
     verdicts: Counter[tuple[Layer | None, str]]
+
+    def place(self, name: str) -> Place:
+        return Place(self.file.folder, self.anchors.get(name, ""))
+
+    def link(self, origin: str) -> str:
+        return link(Place(self.file.folder), origin, escape(self.file.title))
 
 
 def render_source(file: SourceFile) -> Rendered | UnreadableSource:
@@ -70,8 +77,7 @@ def render_source(file: SourceFile) -> Rendered | UnreadableSource:
         for note in document.notes
         for index in range(len(note.claims))
     )
-    scopes = (document.module, *writer.headings)
-    summaries = {s.qualified_name if s.header else "": _summary(s, document) for s in scopes}
+    summaries = {scope.qualified_name: _summary(scope, document) for scope in writer.headings}
     return Rendered(
         file, writer.html(has_claims=bool(verdicts)), tuple(writer.headings.values()),
         {scope.qualified_name: heading.anchor for scope, heading in writer.headings.items()},
@@ -85,7 +91,9 @@ def _summary(scope: Scope, document: Document) -> str:
     text = next((note.text for note in notes if note.layer is Layer.STRUCTURE), "")
     if not text and scope.statements and scope.statements[0].kind == "docstring":
         try:
-            text = str(ast.literal_eval(document.code(scope.statements[0]).strip()))
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Python would complain of an escape such as \d.
+                text = str(ast.literal_eval(document.code(scope.statements[0]).strip()))
         except (SyntaxError, ValueError):  # It shares its line with other code.
             return ""
         text = text.strip().partition("\n")[0].lstrip("# ")

@@ -102,7 +102,13 @@ def broken_links(parse):
 
 
 @pytest.fixture(scope="session")
-def toy_site(tmp_path_factory):
+def environment():
+    """For a child process that runs this checkout."""
+    return os.environ | {"PYTHONPATH": str(ROOT)}
+
+
+@pytest.fixture(scope="session")
+def toy_site(tmp_path_factory, environment):
     """The fixture project, built with a small run and a full-size one."""
     project = tmp_path_factory.mktemp("project") / "project"
     shutil.copytree(ROOT / "tests/fixtures/site", project)
@@ -111,7 +117,7 @@ def toy_site(tmp_path_factory):
     subprocess.run(
         [sys.executable, "-m", "annolint", "site", "toy", "--out", "out", *runs],
         cwd=project,
-        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        env=environment,
         check=True,
     )
     return project / "out"

@@ -81,13 +81,13 @@ def test_exported_pages_build_with_no_plugin(mkdocs, cli, write, parse, broken_l
     assert "a_b*c*d {{ x }}" in parse(built("net/index.html")).find("al-note")[0].text
 
 
-def test_the_renderer_does_not_import_mkdocs(write):
+def test_the_renderer_does_not_import_mkdocs(write, environment):
     write("net.py", SOURCE)
     script = (
         "import sys; sys.modules['mkdocs'] = None; from annolint.cli import main;"
         "sys.exit(main(['site', '--export']))"
     )
-    subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(ROOT)})
+    subprocess.run([sys.executable, "-c", script], env=environment)
     assert Path("site/net/index.md").is_file()
 
 

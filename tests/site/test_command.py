@@ -17,7 +17,6 @@ from annolint.site.output import MANIFEST
 from annolint.site.page import Page
 from annolint.site.project import Project
 
-ROOT = Path(__file__).parents[2]
 TOUCH = "open('ran', 'w').close()\n"
 
 
@@ -64,6 +63,15 @@ def test_an_unreadable_file_is_named_and_the_rest_is_built(cli, write):
     assert "good/index.md" in listing("site")
     assert cli("site", "bad.py", "--out", "other").status == 2
     assert not Path("other").exists()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "gbk", "utf-16"])
+def test_a_guide_in_another_encoding_is_named_and_not_guessed_at(cli, write, encoding):
+    write("m.py", "x = 1\n")
+    write("GUIDE.md", "# Modèle général\n".encode(encoding))
+    result = cli("site", "--export")
+    assert result.status == 2
+    assert "GUIDE.md: a guide must be saved as UTF-8" in result.err
 
 
 @pytest.mark.parametrize("paths", [["missing.py"], ["empty"]])
@@ -134,13 +142,13 @@ def test_run_labels_say_what_differs_and_publish_no_secret(commands, labels):
     assert run_labels(commands) == labels
 
 
-def test_serve_rebuilds_after_an_edit_and_outlives_a_syntax_error(write):
+def test_serve_rebuilds_after_an_edit_and_outlives_a_syntax_error(write, environment):
     source = write("m.py", "before = 1\n")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     server = subprocess.Popen(
         [sys.executable, "-m", "annolint", "site", "--serve", "--port", str(port)],
-        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        env=environment,
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),

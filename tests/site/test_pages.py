@@ -107,10 +107,66 @@ def test_with_no_run_claims_are_unchecked(render):
     assert "2 条未验证" in pages[""].text
 
 
-@pytest.mark.parametrize("text", ["$x^$", r"$\foo{a}$", r"$\frac{a$", "costs $5 or $6", "$ a $"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["$x^$", r"$\foo{a}$", r"$\frac{a$", "costs $5 or $6", "$ a $"],
+        *["$HOME/$USER", "${root}/${name}.pt", "$(pwd):$(id)", "${a}和${b}", "$a,$b"],
+    ],
+)
 def test_what_is_no_formula_shows_as_written(render, text):
     (note,) = render({"m.py": f"x = 1  # so {text}\n"})["m"].find("al-note")
     assert (note.text, note.find("math")) == (f"so {text}", [])
+
+
+@pytest.mark.parametrize(
+    ("text", "drawn"),
+    [("the $n$th", "n"), (r"2$\times$faster", "×"), ("设$x$为", "x"), (r"$\\alpha + 1$", "α+1")],
+)
+def test_a_formula_may_touch_a_word_or_double_its_backslashes(render, text, drawn):
+    page = render({"m.py": f'"""{text}"""\nx = 1  # so {text}\n'})["m"]
+    assert [formula.text for formula in page.find("math")] == [drawn] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "quoted"),
+    [
+        ("`^a$` or `^b$`", ["^a$", "^b$"]),
+        ("`$x$` or `$$y$$`", ["$x$", "$$y$$"]),
+        ("``a.b`` or :func:`c`", ["a.b", "c"]),
+    ],
+)
+def test_backticks_pair_up_and_hold_no_formula(render, text, quoted):
+    (note,) = render({"m.py": f"x = 1  # so {text}\n"})["m"].find("al-note")
+    assert [part.text for part in note.find("code")] == quoted
+    assert note.text == "so " + text.replace("`", "")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["The mask:", "  [[1, 0],", "   [1, 1]]"],
+        ["+---+", "| a |", "+---+"],
+        ["name    size", "q       8"],
+        ["x ──┐", "y ──┘"],
+        ["=======", "Helpers"],
+    ],
+)
+def test_a_drawing_keeps_its_layout_in_the_code(render, lines):
+    source = "".join(f"# {line}\n" for line in lines) + "x = 1\n"
+    page = render({"m.py": source})["m"]
+    assert (code(page), beside(page)) == (source, {})
+
+
+def test_the_rows_of_a_matrix_in_a_note_are_not_joined(render):
+    (note,) = render({"m.py": "x = 1\n# 【算法层】 [[1, 0],\n# [1, 1]]\n"})["m"].find("al-note")
+    assert len(note.find("br")) == 1
+
+
+def test_a_docstring_with_an_unknown_escape_raises_no_warning(render, recwarn):
+    page = render({"m.py": 'class A:\n    """Finds \\d."""\n'})[""]
+    assert page.find("al-class")[0].attributes["title"] == "Finds \\d."
+    assert [str(each.message) for each in recwarn if "escape" in str(each.message)] == []
 
 
 def test_a_formula_carries_no_markup_or_link(render):
@@ -186,9 +242,26 @@ def test_with_no_run_the_diagram_comes_from_the_constructors(render):
     assert labels == ["Net", "blocks: Block", "proj", "Linear", "inner", "Block"]
 
 
+def test_the_variants_of_one_model_leave_a_diagram_for_the_others(render):
+    def model(name, size):
+        parts = "".join(f"        self.p{i} = nn.Linear(1, 1)\n" for i in range(size))
+        return f"class {name}:\n    def __init__(self):\n{parts}    def forward(self): ...\n"
+
+    files = {"a.py": model("A2", 2) + model("A4", 4) + model("A3", 3), "b.py": model("B", 1)}
+    assert [svg.find("text")[0].text for svg in render(files)[""].find("svg")] == ["A4", "B", "A3"]
+
+
+def test_markdown_leaves_the_formulas_of_a_guide_alone(render):
+    guide = r"*甲* $\{a\}_{i} * b_{j} * c$ 和 ${a}/${b}"
+    (lead, *_) = render({"m.py": "x = 1\n", "GUIDE.md": guide})[""].find("p")
+    assert [part.text for part in lead.find("em")] == ["甲"]
+    assert (len(lead.find("math")), len(lead.find("msub"))) == (1, 2)
+    assert lead.text.endswith(" 和 ${a}/${b}")
+
+
 def test_a_guide_links_files_and_names_and_loads_nothing(render):
     guide = "# 甲导读\n\n`m.py`、`f`、[无](none.md) ![图](https://example.invalid/a.png)\n\n## 乙\n"
-    page = render({"m.py": "def f(): ...\n", "GUIDE.md": guide.encode("gbk")})[""]
+    page = render({"m.py": "def f(): ...\n", "GUIDE.md": guide.encode("utf-8-sig")})[""]
     lead = page.find("p")[0]
     assert (page.find("h1")[0].text, lead.text) == ("甲", "m.py、f、无 图")
     assert links(lead) == {"m.py": "m/index.html", "f": "m/index.html#def-f"}
@@ -256,7 +329,7 @@ def test_any_note_survives_rendering_and_markdown(parse, text):
 
 
 def test_a_formula_may_run_over_several_comment_lines(render):
-    source = "# \\begin{align}\n# a &= 1 \\\\\n# b &= 2\n# \\end{align}\nx = 1\n"
+    source = "# \\begin{align}\n# a    &= 1 \\\\\n# b &= 2\n# \\end{align}\nx = 1\n"
     assert [row.text for row in render({"m.py": source})["m"].find("mtr")] == ["a=1", "b=2"]
 
 
