@@ -28,7 +28,7 @@ def delete_lines(first: int, last: int) -> Edit:
 def apply_edits(document: Document, edits: Iterable[Edit], placement: str = "auto") -> Document:
     """The edited document, in the same encoding. Of two edits that overlap, the first applies."""
     from annolint.source.equality import same_code
-    from annolint.source.reader import read_document
+    from annolint.source.rereading import CodeChanged, recommented
 
     def refuse(reason: str) -> AnnolintError:
         return AnnolintError(f"{document.path}: not changed, because {reason}")
@@ -37,14 +37,16 @@ def apply_edits(document: Document, edits: Iterable[Edit], placement: str = "aut
         raise refuse(f"its bytes would not survive a round trip through {document.encoding}")
     try:
         data = _edited_text(document.lines, edits).encode(document.encoding)
-        edited = read_document(data, document.path, placement)
+        edited = recommented(document, data, placement)
+        if edited.encoding != document.encoding or not same_code(document, edited):
+            raise CodeChanged
     except UnicodeEncodeError as error:
         missing = error.object[error.start : error.end]
         raise refuse(f"{document.encoding} cannot encode {missing!r}") from None
     except UnreadableSource as error:
         raise refuse(f"the result would be unreadable ({error})") from None
-    if edited.encoding != document.encoding or not same_code(document, edited):
-        raise refuse("the edit would alter more than comments")
+    except CodeChanged:
+        raise refuse("the edit would alter more than comments") from None
     return edited
 
 

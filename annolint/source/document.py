@@ -15,7 +15,7 @@ from annolint.notes.subjects import find_subjects, find_ties, refers_to
 from annolint.notes.tags import Layer, Tag
 
 if TYPE_CHECKING:
-    from annolint.source.syntax import Syntax
+    from annolint.source.syntax import Syntax, Tree
 
 Placement = Literal["above", "below"]
 
@@ -221,6 +221,9 @@ class Document:
     """Tagged notes and plain comments in source order; directives are left out."""
     placement: Placement
     plain_placement: Placement
+    tree: Tree = field(repr=False)
+    readings: dict[str, Document] = field(default_factory=dict, repr=False)
+    """The same bytes under other `placement` settings, as far as they were asked for."""
 
     @cached_property
     def tagged_notes(self) -> tuple[Note, ...]:
@@ -236,9 +239,8 @@ class Document:
         return entries
 
     def close(self) -> None:
-        """Its last use. Frees the syntax tree now, which is cheaper than as cyclic garbage."""
-        for statement in self.statements:
-            del statement.syntax
+        """The last use of it and of its edited versions. Cheaper than leaving cyclic garbage."""
+        self.tree.free()
 
     def line_text(self, line: int) -> str:
         return self.lines[line - 1].rstrip("\r\n") if 0 < line <= len(self.lines) else ""

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from annolint.language import Text
 
 MAX_FILE_BYTES = 2_000_000
+# libcst takes up to 2.5 kB for a token, and aborts the process when memory runs out.
+MAX_TOKENS = 300_000
 MAX_BRACKET_DEPTH = 100
 MAX_CHAIN_LENGTH = 2_000
 MAX_COMMENT_LENGTH = 10_000
@@ -16,6 +18,10 @@ MAX_NOTE_LINES = 100
 TOO_LARGE = Text(
     "the file is larger than the limit of {limit:,} bytes", "文件超过 {limit:,} 字节的上限"
 ).format(limit=MAX_FILE_BYTES)
+TOO_DENSE = Text(
+    "the code passes the limit of {limit:,} tokens (names, values, operators and lines)",
+    "代码中的名称、字面量、运算符和行合计超过 {limit:,} 个的上限",
+).format(limit=MAX_TOKENS)
 TOO_NESTED = Text(
     "brackets nest deeper than the limit of {limit}", "括号嵌套超过 {limit} 层的上限"
 ).format(limit=MAX_BRACKET_DEPTH)
@@ -28,7 +34,13 @@ TOO_WORDY = Text(
     "单行注释超过 {limit:,} 个字符的上限",
 ).format(limit=MAX_COMMENT_LENGTH)
 
+_TOKEN = r"\d[\w.]*|\w+|[^\s,)\]}]"
 _LINK = r"\*\*|//|<<|>>|[-+*/%@&|^~.,;\"()\[\]{}]|\b(?:not|and|or|if|await|lambda|for)\b"
+
+
+def count_tokens(code: str) -> int:
+    """Commas and closing brackets cost little, and tables of data are full of them."""
+    return len(re.findall(_TOKEN, code))
 
 
 @dataclass

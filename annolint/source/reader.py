@@ -16,9 +16,9 @@ from annolint.source.document import Document
 from annolint.source.scanner import LogicalLine, scan
 
 if TYPE_CHECKING:
-    import libcst
+    from annolint.source.syntax import Tree
 
-    Parser = Callable[[str, Sequence[LogicalLine]], libcst.Module]
+    Parser = Callable[[str, Sequence[LogicalLine]], Tree]
 
 _UNDECODABLE = Text(
     "the file is not valid {encoding}; save it as UTF-8, or declare its encoding (`# coding: gbk`)",
@@ -48,11 +48,12 @@ def read_document(
     # The parser gets the line ends that Python itself would see.
     text = original.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
     logical_lines, comments = scan(text)
-    module, statements = build_structure(_parse(text, logical_lines, parser), logical_lines)
+    tree = _parse(text, logical_lines, parser)
+    module, statements = build_structure(tree, logical_lines)
     notes, tagged_side, plain_side = attach_notes(module, statements, comments, placement)
     return Document(
         path, data, encoding, lines, module,
-        tuple(statements), tuple(comments), tuple(notes), tagged_side, plain_side,
+        tuple(statements), tuple(comments), tuple(notes), tagged_side, plain_side, tree,
     )  # fmt: skip
 
 
@@ -89,11 +90,15 @@ def _declared_encoding(data: bytes) -> str:
     return tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
 
 
-def _parse(text: str, logical_lines: Sequence[LogicalLine], parser: Parser | None) -> libcst.Module:
+def _parse(text: str, logical_lines: Sequence[LogicalLine], parser: Parser | None) -> Tree:
     import libcst
 
+    from annolint.source.syntax import Tree
+
     try:
-        return parser(text, logical_lines) if parser else libcst.parse_module(text)
+        if parser:
+            return parser(text, logical_lines)
+        return Tree(libcst.parse_module(text), len(logical_lines))
     except (libcst.ParserSyntaxError, libcst.CSTValidationError, SyntaxError, ValueError) as error:
         raise _explain(text, error) from None
 

@@ -10,8 +10,13 @@ import libcst as cst
 from annolint.source.document import Document
 from annolint.source.reader import read_document, split_lines
 from annolint.source.scanner import LogicalLine
+from annolint.source.syntax import Tree
 
 _OPENERS = ("@", "class ", "def ", "async def ")
+
+
+class CodeChanged(Exception):
+    """An edit that was meant for comments has reached the code."""
 
 
 def reread(document: Document, data: bytes, placement: str) -> Document:
@@ -19,15 +24,27 @@ def reread(document: Document, data: bytes, placement: str) -> Document:
     return read_document(data, document.path, placement, partial(_parse_beside, document))
 
 
+def recommented(document: Document, data: bytes, placement: str) -> Document:
+    """Reads without parsing, so the caller must make sure that `data` holds the same code."""
+
+    def same_tree(text: str, logical_lines: Sequence[LogicalLine]) -> Tree:
+        if len(logical_lines) != document.tree.logical_lines:
+            raise CodeChanged
+        return document.tree
+
+    return read_document(data, document.path, placement, same_tree)
+
+
 def placed(document: Document, placement: str) -> Document:
     """The same file, read under another `placement` setting."""
-    is_same = placement == document.placement
-    return document if is_same else reread(document, document.data, placement)
+    if placement == document.placement:
+        return document
+    if placement not in document.readings:
+        document.readings[placement] = recommented(document, document.data, placement)
+    return document.readings[placement]
 
 
-def _parse_beside(
-    document: Document, text: str, logical_lines: Sequence[LogicalLine]
-) -> cst.Module:
+def _parse_beside(document: Document, text: str, logical_lines: Sequence[LogicalLine]) -> Tree:
     known = {
         _joined(document.lines[header.first_line - 1 : header.last_line]): header.syntax.node
         for header in document.module.statements
@@ -40,7 +57,7 @@ def _parse_beside(
             body.append(node)
         else:
             body += cst.parse_module(block).body
-    return cst.Module(body)
+    return Tree(cst.Module(body), len(logical_lines))
 
 
 def _joined(lines: Sequence[str]) -> str:

@@ -51,9 +51,11 @@ class _Scanner:
         self.line, self.counted_to = 1, 0
         self.literals: list[tuple[int, int, str]] = []
         self.elif_runs: dict[int, int] = {}
+        self.tokens = 0
 
     def run(self) -> Scan:
         text, start = self.text, 0
+        self._count(text.count("\n"))
         while start < len(text):
             line_end = text.index("\n", start)
             content = text[start:line_end].lstrip(" \t\f")
@@ -87,7 +89,14 @@ class _Scanner:
         could_chain = end - start > limits.MAX_CHAIN_LENGTH
         if could_chain and limits.tree_height(self._bare(start, end)) > limits.MAX_CHAIN_LENGTH:
             raise self._refuse(limits.TOO_CHAINED, start)
+        if len(self.text) > limits.MAX_TOKENS:
+            self._count(limits.count_tokens(self._bare(start, end)))
         return end
+
+    def _count(self, tokens: int) -> None:
+        self.tokens += tokens
+        if self.tokens > limits.MAX_TOKENS:
+            raise UnreadableSource(limits.TOO_DENSE)
 
     def _bare(self, start: int, end: int) -> str:
         pieces = []

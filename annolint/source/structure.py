@@ -9,7 +9,7 @@ import libcst as cst
 
 from annolint.source.document import Scope, Statement
 from annolint.source.scanner import LogicalLine
-from annolint.source.syntax import Syntax
+from annolint.source.syntax import Tree
 
 _KINDS: dict[type, str] = {
     cst.Assign: "assign",
@@ -43,12 +43,12 @@ _EXPRESSION_KINDS: dict[type, str] = {
 
 
 def build_structure(
-    module: cst.Module, logical_lines: Sequence[LogicalLine]
+    tree: Tree, logical_lines: Sequence[LogicalLine]
 ) -> tuple[Scope, list[Statement]]:
     """The module's scope and every statement in source order."""
-    builder = _Builder(logical_lines)
+    builder = _Builder(tree, logical_lines)
     scope = Scope("module", "")
-    builder.block(module.body, scope, None)
+    builder.block(tree.module.body, scope, None)
     return scope, builder.statements
 
 
@@ -64,7 +64,8 @@ def _clauses(node: Any) -> Iterator[Any]:
 
 
 class _Builder:
-    def __init__(self, logical_lines: Sequence[LogicalLine]) -> None:
+    def __init__(self, tree: Tree, logical_lines: Sequence[LogicalLine]) -> None:
+        self.tree = tree
         self.lines = iter(logical_lines)
         self.statements: list[Statement] = []
 
@@ -81,7 +82,7 @@ class _Builder:
     def _add(
         self, node: cst.CSTNode, kind: str, at: LogicalLine, scope: Scope, parent: Statement | None
     ) -> Statement:
-        statement = Statement(kind, at.line, *at, scope, parent, Syntax(node))
+        statement = Statement(kind, at.line, *at, scope, parent, self.tree.syntax(node))
         self.statements.append(statement)
         scope.statements.append(statement)
         if parent:

@@ -151,6 +151,24 @@ class Syntax:
         return frozenset(words.union(filter(str.isidentifier, strings)))
 
 
+class Tree:
+    """A file's libcst module. Versions of the file that differ only in comments share one."""
+
+    def __init__(self, module: cst.Module, logical_lines: int) -> None:
+        self.module = module
+        self.logical_lines = logical_lines
+        self._statements: dict[cst.CSTNode, Syntax] = {}
+
+    def syntax(self, node: cst.CSTNode) -> Syntax:
+        if node not in self._statements:
+            self._statements[node] = Syntax(node)
+        return self._statements[node]
+
+    def free(self) -> None:
+        for holder in (*self._statements.values(), self):
+            vars(holder).clear()
+
+
 def _label(node: cst.CSTNode) -> cst.Name | None:
     if type(node) is cst.Attribute:
         return node.attr
