@@ -16,6 +16,8 @@ __all__ = ["AnnolintError", "Finding", "check_paths", "check_source", "fix_sourc
 
 StrPath = str | os.PathLike[str]
 
+_BOM = "\ufeff"
+
 
 def check_paths(paths: Iterable[StrPath] | StrPath) -> list[Finding]:
     """The findings of files and folders, each under its nearest settings. Writes nothing."""
@@ -36,7 +38,12 @@ def fix_source(source: str, path: StrPath = "<source>") -> str:
     outcome = _run(source, path, Options(fix=True))
     if outcome.error:
         raise AnnolintError(outcome.error)
-    return decode(outcome.data)[0] if outcome.changed and outcome.data else source
+    if not (outcome.changed and outcome.data):
+        return source
+    text, encoding = decode(encode(source))
+    if text != source.removeprefix(_BOM):
+        raise AnnolintError(f"{path}: not changed, because {encoding} cannot encode all of it")
+    return _BOM * source.startswith(_BOM) + decode(outcome.data)[0]
 
 
 def _run(source: str | bytes, path: StrPath, options: Options) -> Outcome:

@@ -7,10 +7,12 @@ import hashlib
 import json
 import os
 import sys
+import time
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from annolint.files import file_size
 from annolint.findings import Finding
 from annolint.glossary import glossary_files
 from annolint.language import Text
@@ -30,6 +32,13 @@ def _content(path: str | Path) -> bytes:
         return b"\0absent"
 
 
+def _create(path: Path, data: bytes) -> None:
+    """A fresh file, since a checkout could hold a link under this name."""
+    path.unlink(missing_ok=True)
+    with open(path, "xb") as file:
+        file.write(data)
+
+
 @cache
 def _program_stamp() -> bytes:
     """Changes with annolint's own code, as its version does not between commits."""
@@ -45,6 +54,7 @@ class Cache:
 
     def __init__(self, settings: Settings) -> None:
         self._folder = settings.root / FOLDER
+        self._started = time.time_ns()
         glossaries = map(_content, glossary_files(settings.glossary_files))
         self._key = _digest(_program_stamp(), ascii(settings).encode(), *glossaries).encode()
 
@@ -64,15 +74,16 @@ class Cache:
     ) -> None:
         dependencies = sorted(dependencies)
         payload = json.dumps([dependencies, [finding[1:] for finding in findings]]).encode()
+        seal = self._seal(data, payload, dependencies)
         with contextlib.suppress(OSError):
-            if not self._folder.is_dir():
+            present = filter(os.path.exists, dependencies)
+            if any(os.stat(file).st_mtime_ns > self._started for file in present):
+                return  # The findings may rest on what it held before.
+            # Empty too after a kill or a full disk.
+            if not file_size(self._folder / ".gitignore"):
                 self._folder.mkdir(exist_ok=True)
-                (self._folder / ".gitignore").write_text("*\n")
-            entry = self._entry(path)
-            # A fresh file, since a checkout could hold a link under this name.
-            entry.unlink(missing_ok=True)
-            with open(entry, "xb") as file:
-                file.write(self._seal(data, payload, dependencies) + b"\n" + payload)
+                _create(self._folder / ".gitignore", b"*\n")
+            _create(self._entry(path), seal + b"\n" + payload)
 
     def _entry(self, path: str) -> Path:
         return self._folder / _digest(os.fsencode(os.path.abspath(path)))[:32]

@@ -33,6 +33,8 @@ def matches(patterns: tuple[str, ...], path: str | Path, settings: Settings, end
     """`end` is "/" for a folder."""
     if not patterns:
         return False
+    # In `.gitignore` syntax `./legacy` would silently match nothing.
+    patterns = tuple(re.sub(r"^(!?)\./", r"\1/", pattern) for pattern in patterns)
     return bool(_matcher(patterns)((settings.relative(path) or Path(path).name) + end))
 
 
@@ -45,11 +47,13 @@ def discover(
 ) -> list[str]:
     """Files named outright, and the Python files of folders less what is ignored or excluded."""
     found: dict[str, str] = {}
-    for path in paths or ["."]:
+    for path in map(_normalised, paths or ["."]):
         if os.path.isdir(path):
             folder = Path(os.path.abspath(path))
-            exclusions = force_exclude or not _is_excluded_folder(folder, finder)
-            files = list(_walk(Path(path), _inherited_ignores(folder), finder, exclusions))
+            if not repository_root(folder):
+                folder = Path(os.path.realpath(path))  # A symlink may lead into a repository.
+            exclusions = force_exclude or not _is_excluded_folder(path, finder)
+            files = list(_walk(Path(path), folder, _inherited_ignores(folder), finder, exclusions))
         elif os.path.isfile(path):
             files = [] if force_exclude and is_excluded(path, finder.for_file(path)) else [path]
         else:
@@ -60,7 +64,13 @@ def discover(
     return list(found.values())
 
 
-def _is_excluded_folder(folder: Path, finder: SettingsFinder) -> bool:
+def _normalised(path: str) -> str:
+    """After a symlink, `..` leaves the link's target, so it cannot just be struck out."""
+    is_plain = os.path.realpath(os.path.normpath(path)) == os.path.realpath(path)
+    return path if is_plain else os.path.realpath(path)
+
+
+def _is_excluded_folder(folder: str, finder: SettingsFinder) -> bool:
     settings = finder.for_file(folder)
     return settings.relative(folder) not in (None, ".") and matches(
         settings.exclude, folder, settings, "/"
@@ -68,7 +78,7 @@ def _is_excluded_folder(folder: Path, finder: SettingsFinder) -> bool:
 
 
 def _ignore_file(folder: Path, name: str = ".gitignore") -> _IgnoreFiles:
-    if not os.path.isfile(folder / name):
+    if not (os.path.isfile(folder / name) and os.access(folder / name, os.R_OK)):
         return ()
     lines = (folder / name).read_text("utf-8-sig", "surrogateescape").splitlines()
     return ((folder, _matcher(tuple(filter(_is_usable, lines)))),)
@@ -110,24 +120,36 @@ def _is_ignored(path: Path, end: str, ignores: _IgnoreFiles) -> bool:
 
 
 def _walk(
-    folder: Path, ignores: _IgnoreFiles, finder: SettingsFinder, exclusions: bool
+    folder: Path, absolute: Path, ignores: _IgnoreFiles, finder: SettingsFinder, exclusions: bool
 ) -> Iterator[str]:
-    absolute = Path(os.path.abspath(folder))
+    """`absolute` is the folder as the ignore files know it."""
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except PermissionError:
+        yield str(folder)  # Reading it gives an AL001, and the rest is still checked.
+        return
     ignores += _ignore_file(absolute)
-    settings = finder.for_folder(absolute)
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    settings = finder.for_folder(folder)
+    for entry in entries:
         end = "/" if entry.is_dir(follow_symlinks=False) else ""
-        if not (_may_hold_source(entry) if end else entry.name.endswith(".py") and entry.is_file()):
+        if not (_may_hold_source(entry) if end else _is_source(entry)):
             continue
         path = absolute / entry.name
         if _is_ignored(path, end, ignores):
             continue
-        if exclusions and matches(settings.exclude, path, settings, end):
+        if exclusions and matches(settings.exclude, entry.path, settings, end):
             continue
         if end:
-            yield from _walk(folder / entry.name, ignores, finder, exclusions)
+            yield from _walk(folder / entry.name, path, ignores, finder, exclusions)
         else:
             yield entry.path
+
+
+def _is_source(entry: os.DirEntry[str]) -> bool:
+    # `is_file` raises for a symlink that loops, or that leads where we may not look.
+    return entry.name.endswith(".py") and (
+        os.path.isfile(entry) if entry.is_symlink() else entry.is_file()
+    )
 
 
 def _may_hold_source(folder: os.DirEntry[str]) -> bool:

@@ -68,8 +68,21 @@ def _edited_text(lines: Sequence[str], edits: Iterable[Edit]) -> str:
 
 
 def unified_diff(old: Document, new: Document) -> str:
-    import difflib
+    """Of two documents that differ only in comments."""
+    from annolint.source.equality import matcher
 
-    diff = difflib.unified_diff(old.lines, new.lines, old.path, new.path)
+    diff = []
+    for hunk in matcher(old, new).get_grouped_opcodes():
+        (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = hunk[0], hunk[-1]
+        diff.append(f"@@ -{_span(old_start, old_end)} +{_span(new_start, new_end)} @@\n")
+        for kind, old_start, old_end, new_start, new_end in hunk:
+            mark = " " if kind == "equal" else "-"
+            diff += (mark + line for line in old.lines[old_start:old_end])
+            diff += ("+" + line for line in new.lines[new_start:new_end] if kind != "equal")
     unended = "\n\\ No newline at end of file\n"
-    return "".join(line if line.endswith(("\n", "\r")) else line + unended for line in diff)
+    body = "".join(line if line.endswith(("\n", "\r")) else line + unended for line in diff)
+    return body and f"--- {old.path}\n+++ {new.path}\n{body}"
+
+
+def _span(start: int, end: int) -> str:
+    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"

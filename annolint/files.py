@@ -24,7 +24,10 @@ def read_source(path: str | Path) -> bytes:
 
 
 def write_atomically(path: str | Path, data: bytes, expected: bytes | None = None) -> None:
-    """Keeps mode, owner and symlinks. Refuses if the file no longer holds `expected`."""
+    """Keeps mode, owner and symlinks. Refuses if the file no longer holds `expected`.
+
+    It may hold `data` already, from another run that made the same change.
+    """
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".annolint-{os.urandom(6).hex()}.tmp")
     try:
@@ -37,7 +40,7 @@ def write_atomically(path: str | Path, data: bytes, expected: bytes | None = Non
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        if expected is not None and target.read_bytes() != expected:
+        if expected is not None and target.read_bytes() not in (expected, data):
             raise AnnolintError(f"{path}: the file was edited meanwhile, so it was not changed")
         os.replace(draft, target)
     except OSError as error:

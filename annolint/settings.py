@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -116,9 +117,15 @@ class Settings:
 
     def relative(self, path: str | Path) -> str | None:
         """The path below the root with forward slashes, or None outside it."""
-        absolute = Path(os.path.abspath(path))
-        inside = absolute.is_relative_to(self.root)
-        return absolute.relative_to(self.root).as_posix() if inside else None
+        return path_below(self.root, path, os.path.abspath) or path_below(self.root, path)
+
+
+def path_below(
+    folder: Path, path: str | Path, spell: Callable[[str | Path], str] = os.path.realpath
+) -> str | None:
+    """With forward slashes, or None outside the folder. Symlinks are followed by default."""
+    top, whole = spell(folder), Path(spell(path))
+    return whole.relative_to(top).as_posix() if whole.is_relative_to(top) else None
 
 
 KEYS = {key.name.replace("_", "-"): key for key in fields(Settings) if key.metadata}
@@ -133,11 +140,21 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def parse_toml(data: bytes, path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(data.decode("utf-8-sig"))
+        text = data.decode("utf-8-sig")
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise AnnolintError(f"{path}: a TOML file must be saved as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise AnnolintError(f"{path}: invalid TOML: {error}") from None
+        raise AnnolintError(f"{path}: invalid TOML: {error}{_stray(text, str(error))}") from None
+
+
+def _stray(text: str, error: str) -> str:
+    """Names the character at fault if it only looks like TOML's own, as `＝` and `“` do."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    char = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    if char.isascii():
+        return ""
+    return f"; {char!r} (U+{ord(char):04X}) is not ASCII, and may stand only between ASCII quotes"
 
 
 def _parse(table: object, path: Path) -> Settings:
@@ -174,14 +191,19 @@ class SettingsFinder:
         self._by_folder: dict[Path, Settings] = {}
 
     def for_file(self, path: str | Path) -> Settings:
-        return self.for_folder(Path(os.path.abspath(path)).parent)
+        """Where the path as written has no settings, a symlink on it may lead into a project."""
+        settings = self._above(Path(os.path.abspath(path)).parent)
+        return settings if settings.file else self._above(Path(os.path.realpath(path)).parent)
 
     def for_folder(self, folder: str | Path = ".") -> Settings:
-        folder = Path(os.path.abspath(folder))
+        settings = self._above(Path(os.path.abspath(folder)))
+        return settings if settings.file else self._above(Path(os.path.realpath(folder)))
+
+    def _above(self, folder: Path) -> Settings:
         if folder not in self._by_folder:
             found = _settings_in(folder)
             if found is None and folder.parent != folder:
-                self._by_folder[folder] = self.for_folder(folder.parent)
+                self._by_folder[folder] = self._above(folder.parent)
             else:
                 self._by_folder[folder] = self._override(found or Settings())
         return self._by_folder[folder]

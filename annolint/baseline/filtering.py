@@ -13,6 +13,7 @@ from annolint.baseline.store import (
     find_baseline,
     read_entries,
     relative_path,
+    written_path,
 )
 from annolint.findings import Finding
 from annolint.language import Text
@@ -31,7 +32,8 @@ def new_findings(findings: Sequence[Finding], path: str, settings: Settings) -> 
     name, status = relative_path(path, baseline), baseline.stat()
     stamp = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
     recorded: dict[tuple[str, str, str], list[float]] = {}
-    for entry in _by_path(baseline, stamp).get(name, ()):
+    by_path = _by_path(baseline, stamp)
+    for entry in by_path.get(name) or by_path.get(written_path(path, baseline)) or ():
         recorded.setdefault(entry.key, []).append(entry.measure or 0)
     new = []
     for finding in findings:

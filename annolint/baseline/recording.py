@@ -17,7 +17,7 @@ from annolint.discovery import discover, is_repository
 from annolint.errors import AnnolintError
 from annolint.files import read_source
 from annolint.selection import select_rules
-from annolint.settings import SettingsFinder
+from annolint.settings import SettingsFinder, path_below
 from annolint.source.reader import read_document
 
 _DEFAULTS = Options()
@@ -39,7 +39,7 @@ def update_baseline(
     """Record today's findings. Entries of other files, and of rules that are off, stay."""
     files = discover(paths, finder, force_exclude)
     outcomes = check_files(files, finder, options._replace(baseline=False))
-    folders = [Path(os.path.abspath(path)) for path in paths or ["."] if os.path.isdir(path)]
+    folders = [Path(path) for path in paths or ["."] if os.path.isdir(path)]
     sizes = {}
     for baseline, governed in _by_baseline(outcomes, finder).items():
         refresh = partial(_refresh, baseline, governed, folders, finder)
@@ -102,13 +102,15 @@ def _refresh(
         held.setdefault(entry.path, []).append(entry)
     for name in list(held):
         file = baseline.parent / name
-        if not os.path.exists(file) and any(map(file.is_relative_to, folders)):
+        if not os.path.exists(file) and any(_is_under(folder, file) for folder in folders):
             del held[name]
     for outcome in outcomes:
         if any(finding.code == UNREADABLE_FILE for finding in outcome.findings):
             continue
         name = store.relative_path(outcome.path, baseline)
-        old, new = held.get(name, []), _entries(outcome, baseline)
+        aliased = held.pop(store.written_path(outcome.path, baseline), [])
+        old = [entry._replace(path=name) for entry in held.get(name) or aliased]
+        new = _entries(outcome, baseline)
         judged = select_rules(finder.for_file(outcome.path)).reported
         # No run can tell that an acceptance is spent, since a run with another `--since` may need it.
         reviews = {entry for entry in old + new if entry.code == store.STALE_NOTE}
@@ -116,6 +118,10 @@ def _refresh(
         held[name] = [entry for entry in others if entry not in reviews]
         held[name] += _still_noted(reviews, outcome.path)
     return [entry for group in held.values() for entry in group]
+
+
+def _is_under(folder: Path, file: Path) -> bool:
+    return bool(path_below(folder, file, os.path.abspath) or path_below(folder, file))
 
 
 def _still_noted(reviews: set[Entry], path: str) -> list[Entry]:
@@ -130,10 +136,11 @@ def _by_baseline(outcomes: Sequence[Outcome], finder: SettingsFinder) -> dict[Pa
     homeless = []
     for outcome in outcomes:
         settings = finder.for_file(outcome.path)
-        *_, top = store.folders_above(outcome.path, settings)
-        baseline = store.find_baseline(outcome.path, settings)
-        if baseline or settings.file or is_repository(top):
-            grouped.setdefault(baseline or Path(top, store.NAME), []).append(outcome)
+        repositories = filter(is_repository, store.folders_above(outcome.path, settings))
+        if baseline := store.find_baseline(outcome.path, settings):
+            grouped.setdefault(baseline, []).append(outcome)
+        elif top := (settings.root if settings.file else next(repositories, None)):
+            grouped.setdefault(Path(top, store.NAME), []).append(outcome)
         else:
             homeless.append(outcome)
     if homeless:

@@ -12,7 +12,7 @@ from annolint.discovery import is_repository
 from annolint.errors import AnnolintError
 from annolint.files import write_atomically
 from annolint.findings import Finding
-from annolint.settings import Settings
+from annolint.settings import Settings, path_below
 
 NAME = "annolint-baseline.jsonl"
 VERSION = 1
@@ -39,6 +39,12 @@ class Entry(NamedTuple):
 
 
 def relative_path(path: str, baseline: Path) -> str:
+    """One name for a file, by whichever symlink it was reached."""
+    return path_below(baseline.parent, path) or written_path(path, baseline)
+
+
+def written_path(path: str, baseline: Path) -> str:
+    """A baseline may also hold a file under the name of a symlink to it."""
     return os.path.relpath(path, baseline.parent).replace(os.sep, "/")
 
 
@@ -50,14 +56,18 @@ def entry_for(finding: Finding, path: str) -> Entry:
 
 
 def folders_above(path: str, settings: Settings) -> Iterator[str]:
-    """From a file's folder up to that of its settings or, with none, of its repository."""
-    folder = os.path.dirname(os.path.abspath(path))
-    while True:
-        yield folder
-        is_top = folder == str(settings.root) if settings.file else is_repository(folder)
-        if is_top or folder == os.path.dirname(folder):
-            return
-        folder = os.path.dirname(folder)
+    """From a file's folder up to that of its settings or, with none, of its repository.
+
+    First along the path as written, then from where its symlinks lead.
+    """
+    for spell in (os.path.abspath, os.path.realpath):
+        if settings.file and not path_below(settings.root, path, spell):
+            continue
+        top = spell(settings.root) if settings.file else None
+        for folder in map(str, Path(spell(path)).parents):
+            yield folder
+            if folder == top if top else is_repository(folder):
+                break
 
 
 def find_baseline(path: str, settings: Settings) -> Path | None:

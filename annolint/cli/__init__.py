@@ -51,6 +51,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Python searches every object for garbage as it exits, which is a twentieth of a short run.
     atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if argv is None else argv)
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # Closed by the caller, as with `>&-`.
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -64,8 +67,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python flushes stdout again at exit, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (AnnolintError, OSError) as error:
-        print(f"annolint: error: {error}", file=sys.stderr)
+    except (AnnolintError, OSError, MemoryError) as error:
+        reason = "out of memory" if isinstance(error, MemoryError) else error
+        print(f"annolint: error: {reason}", file=sys.stderr)
         return 2
     return status
 

@@ -1,9 +1,11 @@
-"""The proof that an edit changed comments only."""
+"""The proof that an edit changed comments only, and the lines that it left alone."""
 
 from __future__ import annotations
 
 import ast
 import warnings
+from difflib import Match, SequenceMatcher
+from itertools import pairwise
 from typing import Any
 
 from annolint.source.document import Document
@@ -16,7 +18,7 @@ def python_tree(text: str) -> ast.Module:
 
 
 def same_code(old: Document, new: Document) -> bool:
-    if _code_lines(old) != _code_lines(new):
+    if list(_code_lines(old).values()) != list(_code_lines(new).values()):
         return False
     try:
         before = _flattened(old)
@@ -41,7 +43,29 @@ def _flattened(document: Document) -> list[object]:
     return items
 
 
-def _code_lines(document: Document) -> list[str]:
+def matcher(old: Document, new: Document) -> SequenceMatcher[str]:
+    """Pairs the lines of the same code. difflib's own search is quadratic in scattered changes."""
+    blocks: list[Match] = []
+    code = zip(_code_lines(old), _code_lines(new), strict=True)
+    cuts = [(0, 0), *code, (len(old.lines), len(new.lines))]
+    for (a, b), (a_end, b_end) in pairwise(cuts):
+        piece = SequenceMatcher(None, old.lines[a:a_end], new.lines[b:b_end])
+        for i, j, size in piece.get_matching_blocks()[:-1]:
+            last = blocks[-1] if blocks else None
+            if last and (last.a + last.size, last.b + last.size) == (a + i, b + j):
+                blocks[-1] = last._replace(size=last.size + size)
+            else:
+                blocks.append(Match(a + i, b + j, size))
+
+    class Paired(SequenceMatcher):  # type: ignore[type-arg]
+        def get_matching_blocks(self) -> list[Match]:
+            return [*blocks, Match(*cuts[-1], 0)]
+
+    return Paired()
+
+
+def _code_lines(document: Document) -> dict[int, str]:
+    """By their index in `lines`."""
     cuts = {comment.line: comment.offset for comment in document.comments}
     lines = (line[: cuts.get(number)].rstrip() for number, line in enumerate(document.lines, 1))
-    return [line for line in lines if line]
+    return {index: line for index, line in enumerate(lines) if line}

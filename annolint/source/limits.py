@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from annolint.language import Text
 
 MAX_FILE_BYTES = 2_000_000
-# libcst takes up to 2.5 kB for a token, and aborts the process when memory runs out.
-MAX_TOKENS = 300_000
+# These two keep a file under 1 GB: libcst aborts the process when memory runs out.
+MAX_LINES = 75_000
+MAX_TOKENS = 250_000
 MAX_BRACKET_DEPTH = 100
 MAX_CHAIN_LENGTH = 2_000
 MAX_COMMENT_LENGTH = 10_000
@@ -18,9 +19,12 @@ MAX_NOTE_LINES = 100
 TOO_LARGE = Text(
     "the file is larger than the limit of {limit:,} bytes", "文件超过 {limit:,} 字节的上限"
 ).format(limit=MAX_FILE_BYTES)
+TOO_LONG = Text(
+    "the file is longer than the limit of {limit:,} lines", "文件超过 {limit:,} 行的上限"
+).format(limit=MAX_LINES)
 TOO_DENSE = Text(
-    "the code passes the limit of {limit:,} tokens (names, values, operators and lines)",
-    "代码中的名称、字面量、运算符和行合计超过 {limit:,} 个的上限",
+    "the code passes the limit of {limit:,} tokens (names, values and operators)",
+    "代码中的名称、字面量和运算符合计超过 {limit:,} 个的上限",
 ).format(limit=MAX_TOKENS)
 TOO_NESTED = Text(
     "brackets nest deeper than the limit of {limit}", "括号嵌套超过 {limit} 层的上限"

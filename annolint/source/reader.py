@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import re
 import tokenize
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from annolint.errors import UnreadableSource
 from annolint.language import Text
+from annolint.notes.tags import Layer
 from annolint.source import limits
 from annolint.source.attachment import attach_notes
 from annolint.source.document import Document
@@ -23,6 +26,10 @@ if TYPE_CHECKING:
 _UNDECODABLE = Text(
     "the file is not valid {encoding}; save it as UTF-8, or declare its encoding (`# coding: gbk`)",
     "文件不是有效的 {encoding} 编码；请另存为 UTF-8，或声明编码（`# coding: gbk`）",
+)
+_MISDECLARED = Text(
+    "the file is saved as UTF-8 but declares {encoding}; delete its `coding` line",
+    "文件以 UTF-8 保存，却声明为 {encoding}；请删去 `coding` 行",
 )
 _BAD_ENCODING = Text("unusable encoding: {detail}", "无法使用该编码：{detail}")
 _SYNTAX_ERROR = Text("syntax error: {detail}", "语法错误：{detail}")
@@ -47,7 +54,9 @@ def read_document(
     lines = split_lines(original)
     # The parser gets the line ends that Python itself would see.
     text = original.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
-    logical_lines, comments = scan(text)
+    logical_lines, comments, t_prefixes = scan(text)
+    # libcst fails on adjacent t-strings, and f-strings have the same grammar.
+    text = "f".join(text[a + 1 : b] for a, b in pairwise([-1, *t_prefixes, len(text)]))
     tree = _parse(text, logical_lines, parser)
     module, statements = build_structure(tree, logical_lines)
     notes, tagged_side, plain_side = attach_notes(module, statements, comments, placement)
@@ -67,6 +76,8 @@ def decode(data: bytes) -> tuple[str, str]:
     encoding = "utf-8"
     try:
         encoding = _declared_encoding(data)
+        if _is_misdeclared(data, encoding):
+            raise UnreadableSource(_MISDECLARED.format(encoding=encoding))
         return data.decode(encoding), encoding
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -75,6 +86,21 @@ def decode(data: bytes) -> tuple[str, str]:
         if "missing encoding" in str(error):
             raise UnreadableSource(_UNDECODABLE.format(encoding=encoding)) from None
         raise UnreadableSource(_BAD_ENCODING.format(detail=error)) from None
+
+
+def _is_misdeclared(data: bytes, encoding: str) -> bool:
+    """An editor saved UTF-8 under an old coding line, so every note would be read as noise."""
+    if codecs.lookup(encoding).name.startswith("utf-8") or not _decodes(data, "utf-8"):
+        return False
+    return any(layer.tag.encode() in data for layer in Layer) or not _decodes(data, encoding)
+
+
+def _decodes(data: bytes, encoding: str) -> bool:
+    try:
+        data.decode(encoding)
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def encode(text: str) -> bytes:
@@ -99,20 +125,25 @@ def _parse(text: str, logical_lines: Sequence[LogicalLine], parser: Parser | Non
         if parser:
             return parser(text, logical_lines)
         return Tree(libcst.parse_module(text), len(logical_lines))
-    except (libcst.ParserSyntaxError, libcst.CSTValidationError, SyntaxError, ValueError) as error:
-        raise _explain(text, error) from None
+    except (libcst.ParserSyntaxError, libcst.CSTLogicError, SyntaxError, ValueError) as error:
+        raise _explain(text, logical_lines, error) from None
 
 
-def _explain(text: str, error: Exception) -> UnreadableSource:
+def _explain(text: str, logical_lines: Sequence[LogicalLine], error: Exception) -> UnreadableSource:
     """Python's own message is clearer and better placed than libcst's list of expected tokens."""
     from annolint.source.equality import python_tree
 
+    detail = re.sub(r"\s+", " ", getattr(error, "message", str(error)))[:120]
+    detail = detail.removeprefix("parser error: ").partition(" at byte range")[0]
+    line = getattr(error, "raw_line", 1)
     try:
         python_tree(text)
     except SyntaxError as own:
+        if any((own.lineno or 1) < at.line and at.end_line < line for at in logical_lines):
+            # libcst read well past that line, which is only newer than this Python.
+            return UnreadableSource(_SYNTAX_ERROR.format(detail=detail), line)
         reason = _SYNTAX_ERROR.format(detail=own.msg)
         return UnreadableSource(reason, own.lineno or 1, max(own.offset or 1, 1))
     except (ValueError, RecursionError, MemoryError) as own:
         return UnreadableSource(_SYNTAX_ERROR.format(detail=own))
-    detail = re.sub(r"\s+", " ", getattr(error, "message", str(error)))[:120]
-    return UnreadableSource(_PARSER_GAP.format(detail=detail), getattr(error, "raw_line", 1))
+    return UnreadableSource(_PARSER_GAP.format(detail=detail), line)

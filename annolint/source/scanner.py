@@ -37,6 +37,8 @@ class LogicalLine(NamedTuple):
 class Scan(NamedTuple):
     logical_lines: list[LogicalLine]
     comments: list[Comment]
+    t_prefixes: list[int]
+    """Where the `t` of each t-string stands."""
 
 
 def scan(text: str) -> Scan:
@@ -47,7 +49,7 @@ def scan(text: str) -> Scan:
 class _Scanner:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.result = Scan([], [])
+        self.result = Scan([], [], [])
         self.line, self.counted_to = 1, 0
         self.literals: list[tuple[int, int, str]] = []
         self.elif_runs: dict[int, int] = {}
@@ -55,7 +57,8 @@ class _Scanner:
 
     def run(self) -> Scan:
         text, start = self.text, 0
-        self._count(text.count("\n"))
+        if text.count("\n") > limits.MAX_LINES:
+            raise UnreadableSource(limits.TOO_LONG)
         while start < len(text):
             line_end = text.index("\n", start)
             content = text[start:line_end].lstrip(" \t\f")
@@ -90,13 +93,10 @@ class _Scanner:
         if could_chain and limits.tree_height(self._bare(start, end)) > limits.MAX_CHAIN_LENGTH:
             raise self._refuse(limits.TOO_CHAINED, start)
         if len(self.text) > limits.MAX_TOKENS:
-            self._count(limits.count_tokens(self._bare(start, end)))
+            self.tokens += limits.count_tokens(self._bare(start, end))
+            if self.tokens > limits.MAX_TOKENS:
+                raise UnreadableSource(limits.TOO_DENSE)
         return end
-
-    def _count(self, tokens: int) -> None:
-        self.tokens += tokens
-        if self.tokens > limits.MAX_TOKENS:
-            raise UnreadableSource(limits.TOO_DENSE)
 
     def _bare(self, start: int, end: int) -> str:
         pieces = []
@@ -143,7 +143,9 @@ class _Scanner:
     def _string(self, start: int, depth: int) -> int:
         text = self.text
         quote = text[start] * 3 if text.startswith(text[start] * 3, start) else text[start]
-        if _TEMPLATE_PREFIX.search(text, max(start - 2, 0), start):
+        if prefix := _TEMPLATE_PREFIX.search(text, max(start - 2, 0), start):
+            if (letter := prefix[0].lower().find("t")) >= 0:
+                self.result.t_prefixes.append(prefix.start() + letter)
             return self._template(start, quote, depth)
         body = _STRING_BODY[quote].match(text, start + len(quote))
         assert body is not None

@@ -4,12 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import libcst
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from annolint import AnnolintError, check_source, fix_source
-from annolint.edits import Edit, apply_edits
+from annolint.edits import Edit, apply_edits, unified_diff
 from annolint.files import write_atomically
 from annolint.placement import move_notes
 from annolint.source.document import Range
@@ -200,3 +201,49 @@ def test_an_edit_that_touches_code_is_refused():
     document = read_document(b"a = 1  # one\n", "m.py")
     with pytest.raises(AnnolintError, match="more than comments"):
         apply_edits(document, [Edit(Range(1, 10, 1, 13), "two\nb = 2")])
+
+
+@pytest.mark.parametrize(
+    ("source", "edit"),
+    [
+        ("a = 1 + \\\n    2\n", Edit(Range(2, 1, 2, 1), "# one\n")),
+        ("a = 1\nb = 2\n", Edit(Range(2, 1, 3, 1), "")),
+        ("a = 1\n", Edit(Range(1, 1, 1, 2), "b")),
+        ('a = """\n"""\n', Edit(Range(2, 1, 2, 1), "\n")),
+    ],
+)
+def test_a_reused_tree_hides_no_change_of_code(source, edit):
+    with pytest.raises(AnnolintError, match="more than comments"):
+        apply_edits(read_document(source.encode(), "m.py"), [edit])
+
+
+def test_moving_and_fixing_parse_a_file_once(write, cli, monkeypatch):
+    parsed, parse = [], libcst.parse_module
+    monkeypatch.setattr(libcst, "parse_module", lambda text: parsed.append(text) or parse(text))
+    write("model.py", BELOW + MESSY)
+    assert "Changed 1 file" in cli("check", "--fix", "--move-notes", "above").out
+    assert len(parsed) == 1
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.sampled_from(LINES), max_size=14), st.sampled_from(["", "\n"]))
+def test_git_applies_a_diff(tmp_path_factory, lines, end):
+    before = read_document(("\n".join(["def f(x):", "    z = x", *lines]) + end).encode(), "m.py")
+    after = move_notes(before, "above")
+    path = tmp_path_factory.mktemp("diff") / "m.py"
+    path.write_bytes(before.data)
+    if diff := unified_diff(before, after):
+        subprocess.run(["git", "apply", "-p0"], cwd=path.parent, input=diff.encode(), check=True)
+    assert path.read_bytes() == after.data
+
+
+def test_the_same_fix_from_another_run_is_no_error(write):
+    path = write("model.py", "fixed = 1\n")
+    write_atomically(path, b"fixed = 1\n", expected=b"older = 1\n")
+    assert path.read_bytes() == b"fixed = 1\n"
+
+
+def test_fixing_a_string_drops_no_character():
+    assert fix_source("\ufeff" + MESSY) == "\ufeff" + CLEAN
+    with pytest.raises(AnnolintError, match="gbk cannot encode"):
+        fix_source("# coding: gbk\nmark = '✅'\n" + MESSY)

@@ -9,9 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from annolint import fix_source
 from annolint.errors import UnreadableSource
-from annolint.source.limits import MAX_CHAIN_LENGTH, MAX_FILE_BYTES
+from annolint.source.limits import MAX_CHAIN_LENGTH, MAX_FILE_BYTES, MAX_TOKENS
 from annolint.source.reader import read_document
+from annolint.source.scanner import scan
 
 CLAUSES = ("else", "except", "finally", "case")
 
@@ -65,6 +67,26 @@ def test_nested_quotes_of_newer_pythons():
     assert [statement.line for statement in document.statements] == [1, 2]
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "type A[T: int = int, *Ts = *tuple[int], **P = [int]] = list[T]",
+        "class A[T = int](B[T]): pass",
+        's = f"{\n    x  # why\n:{"#"}x}"',
+        "s = (t'a {x!r} #'\n     Rt'\\{x}' TR'{t'a' t'b'}')",
+        "try: pass\nexcept A, B: pass",
+    ],
+)
+def test_syntax_of_newer_pythons_is_checked_and_fixed(code):
+    fixed = fix_source(f"{code}\ny = 1  #【工程层】 复用KV缓存\n")
+    assert fixed == f"{code}\ny = 1  # 【工程层】 复用键值缓存\n"
+
+
+def test_prose_and_commas_are_not_tokens():
+    prose = f'"""{"a " * MAX_TOKENS}"""\n' + f"# {'b ' * 1000}\n" * (MAX_TOKENS // 1000)
+    assert len(scan(prose + f"x = [{'0.5,' * (MAX_TOKENS // 2)}]\n").logical_lines) == 2
+
+
 N = 50_000
 TOO_MUCH = {
     "sum": "x = " + "+".join("a" * N),
@@ -82,6 +104,10 @@ TOO_MUCH = {
     "f-strings": "x = " + "f'{" * N,
     "elif": "if a: pass\n" + "elif a:\n  if b: pass\n  elif c: pass\n" * 5000,
     "comment": "# " + "长" * N,
+    "lines": "x=1\n" * (MAX_FILE_BYTES // 4),
+    "tokens": "x=f(a,b)+1\n" * 50_000,
+    "tokens in one statement": "x = [" + "f(a)," * MAX_TOKENS + "]",
+    "blank lines": "\n" * MAX_FILE_BYTES,
     "size": "x = 1\n" * (MAX_FILE_BYTES // 6 + 1),
 }
 
@@ -120,6 +146,10 @@ def test_long_code_within_the_limits_is_checked(source, lint):
         (b"# coding: nonesuch\n", 1, "nonesuch"),
         (b"# coding: hex\n", 1, "hex"),
         ("a = 1\nf（a)\n".encode(), 2, "U+FF08"),
+        ("# coding: gbk\n# 中\n".encode(), 1, "saved as UTF-8 but declares gbk"),
+        ("# coding: latin-1\n# 【工程层】 复用\n".encode(), 1, "saved as UTF-8 but declares"),
+        (b"type X[T = int] = T\na = 1\nb = 2\nc = = 1\n", 4, "syntax error"),
+        (b"a = (1\nb = 2\nc = 3\nd = 4\n", 1, "never closed"),
         (b"a = 1\n(b): int = 1\n", 2, "libcst"),
     ],
 )
