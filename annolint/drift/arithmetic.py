@@ -19,6 +19,7 @@ _FUNCTIONS = {
     "softplus", "sqrt", "square", "sum", "tanh", "tril", "triu",
 }  # fmt: skip
 _OPERATORS = {"Add", "Subtract", "Multiply", "Divide", "Power", "Minus", "Not", "BitInvert"}
+_ONE_WAY = {Token("operator", name) for name in ("Subtract", "Divide", "MatrixMultiply")}
 _JOINS = {"cat", "concat", "concatenate"}
 _LIBRARIES = {"torch", "nn", "functional", "F", "math"}
 _CALL, _ATTRIBUTE, _END = (Token("node", text) for text in ("Call", "Attribute", ")"))
@@ -31,10 +32,38 @@ def computes_otherwise(was: Sequence[Token], now: Sequence[Token]) -> bool:
     old, new = _terms(was), _terms(now)
     lost, gained = Counter(old) - Counter(new), Counter(new) - Counter(old)
     if not (lost and gained):
-        return any(map(_is_operation, lost + gained))
+        return any(map(_is_operation, lost + gained)) or _swaps_operands(was, now)
     if len(old) != len(new):
         return False
     return all(a == b or _are_rivals(a, b) for a, b in zip(old, new, strict=True))
+
+
+def _swaps_operands(was: Sequence[Token], now: Sequence[Token]) -> bool:
+    old, new = _one_way_operations(was), _one_way_operations(now)
+    return any((right, operator, left) in new for left, operator, right in old - new)
+
+
+def _one_way_operations(tokens: Sequence[Token]) -> set[tuple[int, Token, int]]:
+    """Each `a - b`, `a / b` and `a @ b`, with a hash for each operand."""
+    found = set()
+    nodes: list[list[Token | int]] = [[]]
+    for token in tokens:
+        if token == _END:
+            parts = nodes.pop()
+            if at := next((i for i, part in enumerate(parts) if part in _ONE_WAY), None):
+                left, operator, right = parts[2 : at - 1], parts[at], parts[at + 2 :]
+                assert isinstance(operator, Token)
+                found.add((hash(tuple(left)), operator, hash(tuple(right))))
+            nodes[-1].append(hash(tuple(parts)))
+        elif _opens_node(token):
+            nodes.append([token])
+        else:
+            nodes[-1].append(token)
+    return found
+
+
+def _opens_node(token: Token) -> bool:
+    return token.kind == "node" and token.text[0].isupper() and token != _ATTRIBUTE
 
 
 def nests_otherwise(was: Sequence[Token], now: Sequence[Token]) -> bool:
@@ -107,7 +136,7 @@ def _with_callers(tokens: Sequence[Token]) -> Iterator[tuple[Token, tuple[str, .
             nodes.pop()
         elif token == _ATTRIBUTE:
             node.attributes += 1
-        elif token.kind == "node" and token.text[0].isupper():
+        elif _opens_node(token):
             node.awaits_callee &= node.attributes > 0
             nodes.append(_Node(token == _CALL, node.callers))
         elif node.awaits_callee and token.kind in ("name", "member"):

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
 from annolint.drift.arithmetic import computes_otherwise, joins_otherwise, nests_otherwise
 from annolint.drift.comparison import Comparison
 from annolint.drift.steps import Step
-from annolint.drift.wording import RANK, STRIDE, fold
+from annolint.drift.wording import fold
 from annolint.source.form import Token
 
 _EVERYDAY_WORDS = {"self", "torch", "nn", "f", "math", "config", "none", "true", "false"}
+_ACTIVATIONS = {"relu", "leakyrelu", "elu", "gelu", "silu"}
 _AXES = {"0", "1", "2", "3"}
 _OPERANDS = {Token("node", "left"), Token("node", "right")}
-_PLUS = Token("operator", "Add")
-_STEP = Token("node", "step")
-_USUAL_RANKING = {("largest", "True"), ("descending", "False")}
-_RANK_WORDS = {"largest", "descending", "True", "False"}
 _REAL = re.compile(r"[0-9.]+(?:e[-+][0-9]+)?")
 _CLASS_NAME = re.compile(r"(?:^|\.)[A-Z][A-Z0-9]*[a-z]\w*$|\bnn\.[A-Z]")
 
@@ -40,7 +37,15 @@ class Change:
 
     @cached_property
     def lost_numbers(self) -> set[float]:
-        return _quantities(self.step.form.value or self._was) - numbers_in(self._now)
+        value = self.step.form.value or self._was
+        # In a layer's definition, a small number is a size and no axis.
+        was = numbers_in(value) if self._defines_layer else _quantities(value)
+        return was - numbers_in(self._now)
+
+    @property
+    def _defines_layer(self) -> bool:
+        step = self.step
+        return step.scope.name == "__init__" and not step.is_local and self.successor is not None
 
     @cached_property
     def lost_words(self) -> set[str]:
@@ -53,18 +58,13 @@ class Change:
             # A variable that is still there is only used differently.
             binds = comparison.new.binds
             lost = {w for w in lost if not binds(w, scope) and not binds(f"self.{w}", scope)}
-        if _PLUS in self._was and _PLUS not in self._now and self.alters_value:
-            lost.add("residual")
         return telling(lost)
 
     @cached_property
     def flipped(self) -> set[str]:
         """The switches, such as `bias=False`, that were set, dropped or reversed."""
         differing = _switches(self._was) ^ _switches(self._now) if self.successor else ()
-        flipped = {fold(name) for name, _ in differing}
-        # `sort(descending=True)` may stand in for `topk`, so nothing else may have changed.
-        is_alone = self.successor and self.successor.words ^ self.step.words <= _RANK_WORDS
-        return flipped | {RANK} if is_alone and flipped & _RANK_WORDS else flipped
+        return {fold(name) for name, _ in differing}
 
     @cached_property
     def alters_order(self) -> bool:
@@ -78,6 +78,15 @@ class Change:
     def alters_value(self) -> bool:
         """It surely computes something else now."""
         return self.successor is not None and computes_otherwise(self._was, self._now)
+
+    @property
+    def alters_variable(self) -> bool:
+        """It gives another value, or it was deleted and had updated its variable: `x = x / n`."""
+        return self.alters_value if self.successor else self.step.updates_variable
+
+    @property
+    def swaps_activation(self) -> bool:
+        return self.successor is not None and not _ACTIVATIONS.isdisjoint(self.lost_words)
 
     @cached_property
     def alters_arithmetic(self) -> bool:
@@ -105,12 +114,12 @@ class Change:
         return not classes and any(t.kind in ("number", "operator", "literal") for t in differing)
 
 
-def find_changes(comparison: Comparison) -> dict[Step, Change]:
-    return {
-        step: Change(step, comparison)
+def find_changes(comparison: Comparison) -> Iterator[Change]:
+    return (
+        Change(step, comparison)
         for step in comparison.old.within(comparison.old.document.module)
         if step not in comparison.kept and not _may_have_moved_out(step, comparison)
-    }
+    )
 
 
 def _may_have_moved_out(step: Step, comparison: Comparison) -> bool:
@@ -149,13 +158,8 @@ def _quantities(tokens: Sequence[Token]) -> set[float]:
 
 
 def _switches(tokens: Sequence[Token]) -> set[tuple[str, str]]:
-    strides = {(STRIDE, "True")} if _STEP in tokens else set()
-    return (
-        strides
-        | {
-            (name.text, value.text)
-            for name, value in pairwise(tokens)
-            if name.kind == "keyword" and value.text in ("True", "False")
-        }
-        - _USUAL_RANKING
-    )
+    return {
+        (name.text, value.text)
+        for name, value in pairwise(tokens)
+        if name.kind == "keyword" and value.text in ("True", "False")
+    }

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from annolint.drift.pairing import pair_by, pair_scopes, pair_steps
+from annolint.drift.pairing import pair_scopes, pair_steps
 from annolint.drift.past import NameChange
 from annolint.drift.steps import Step, Version
 from annolint.source.document import Scope
@@ -13,6 +13,7 @@ from annolint.source.form import RETURN, Form, Token, statement_form, with_membe
 
 _LONGEST_EXPANSION = 2_000
 _MOST_PIECES = 20
+_MOST_CANDIDATES = 40
 _NEAR = 4
 
 
@@ -52,6 +53,9 @@ class Comparison:
             return False
         was, now = (statement_form(s.statement.syntax, sort_keywords=True) for s in (old, new))
         return was == now
+
+    def is_added(self, new: Step) -> bool:
+        return new not in self.settled and new not in self.came_from
 
     def is_renamed(self, old: str, new: str, scope: Scope | None = None) -> bool:
         """With no scope, whether it is so anywhere."""
@@ -129,20 +133,45 @@ class Comparison:
                         self.settled.update(new_pieces)
 
     def _follow_moves(self) -> None:
-        """Steps that went to another scope, as into a new helper."""
-        lost = (s for s in self.old.within(self.old.document.module) if s not in self.kept)
-        fresh = (s for s in self.new.within(self.new.document.module) if s not in self.settled)
-        moved = pair_by(_computing(lost), _computing(fresh), lambda step: step.form.value)
-        self.kept |= {
-            step: [now]
-            for step, now in moved.items()
-            if self.scopes.get(step.scope) is not now.scope
-        }
+        """Steps that went to another scope, as into a new helper, whose variables are its own."""
+        fresh: dict[Hashable, list[Step]] = {}
+        for step in _computing(self.new.within(self.new.document.module)):
+            if step not in self.settled:
+                fresh.setdefault(_outline(step), []).append(step)
+        for step in _computing(self.old.within(self.old.document.module)):
+            candidates = [] if step in self.kept else fresh.get(_outline(step), [])
+            for now in candidates[:_MOST_CANDIDATES]:
+                if self.scopes.get(step.scope) is not now.scope and self._moved_to(step, now):
+                    self.kept[step] = [now]
+                    self.settled.add(now)
+                    candidates.remove(now)
+                    break
+
+    def _moved_to(self, step: Step, now: Step) -> bool:
+        stands_for: dict[str, str] = {}
+        for old, new in zip(_work(step), _work(now), strict=True):
+            root, dot, members = new.text.partition(".")
+            is_variable = new.kind in ("name", "bind") and now.scope.kind == "def"
+            if is_variable and root != "self" and self.new.binds(root, now.scope):
+                was = old.text.removesuffix(dot + members)
+                if not old.text.endswith(dot + members) or stands_for.setdefault(root, was) != was:
+                    return False
+            elif not self._same_tokens([old], [new], step.scope):
+                return False
+        return True
+
+
+def _work(step: Step) -> tuple[Token, ...]:
+    return step.form.value or step.form.head
+
+
+def _outline(step: Step) -> Hashable:
+    return step.shape[-len(_work(step)) :]
 
 
 def _computing(steps: Iterable[Step]) -> Iterable[Step]:
     """A lone name or literal is too common to be followed from scope to scope."""
-    return (step for step in steps if len(step.form.value) > 3 and not step.is_parameter)
+    return (s for s in steps if len(_work(s)) > 3 and not (s.is_parameter or s.is_header))
 
 
 def _full_path(name: str, version: Version) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from annolint.drift.git import Repository, require_repository
@@ -13,9 +14,15 @@ from annolint.drift.wording import WORD
 from annolint.errors import UnreadableSource
 from annolint.files import read_source
 from annolint.source.limits import MAX_FILE_BYTES
+from annolint.source.modules import module_paths
 from annolint.source.reader import decode
 
 _NOTE_LINE = re.compile(r"【(?:结构|数据流|算法|工程)层】[^\r\n]*")
+_FROM_IMPORT = re.compile(r"^[ \t]*from +([\w.]+) +import\b", re.MULTILINE)
+_CONFIG_WORD = re.compile(
+    r"\b(?:class|import) [^\n#]{0,200}(?:Config|Args)\b|^ +\w+(?:Config|Args),", re.MULTILINE
+)
+_CONFIG_CLASS = re.compile(r"^class \w*(?:Config|Args)\b", re.MULTILINE)
 _DEFINITION = re.compile(
     r"^[ \t]*(?:async )?(?:def |class |self\.)?(\w+) ?[(:=]|[(,] ?(\w+)[:=]", re.MULTILINE
 )
@@ -28,11 +35,21 @@ class NameChange(NamedTuple):
     added: frozenset[str]
 
 
+class Import(NamedTuple):
+    """A changed file that a checked one imports from."""
+
+    path: str
+    old: bytes
+    new: bytes
+
+
 class Past(NamedTuple):
     sources: tuple[bytes, ...]
     """The file's own earlier version, then those of the files that its other notes left."""
     elsewhere: tuple[NameChange, ...] = ()
     """What the other files may have renamed."""
+    imports: tuple[tuple[str, Import], ...] = ()
+    """Each with its module's name as the file writes it, which is empty for a config beside it."""
 
 
 class _Change(NamedTuple):
@@ -68,12 +85,14 @@ def _pasts_in(
     touched = repository.touched(base) | held.keys()
     known = sorted(n for n in touched & blobs.keys() if n.endswith(".py") or n in checked)
     olds = dict(zip(known, repository.contents([blobs[name] for name in known]), strict=True))
-    changes = {}
+    changes, edited = {}, {}
     for name in [*known, *(checked.keys() - blobs.keys())]:
         old = olds.get(name, b"")
         new = held[name] if name in held else _on_disk(os.path.join(repository.root, name))
         if old != new:
             changes[name] = _compare(old, new)
+            if old and new:
+                edited[str(Path(repository.root, name))] = Import(name, old, new)
     # Following the notes, not git's guess at renames, also covers a class that moved to another
     # file and a rename that is not staged.
     left: dict[str, list[str]] = {}
@@ -94,7 +113,40 @@ def _pasts_in(
             defined = (changes[other].defined for other in sorted(others))
             elsewhere = (NameChange(gone & fewer, added & more) for gone, added in defined)
             pasts[checked[name]] = Past(earlier, tuple(filter(all, elsewhere)))
+    finder = _ImportFinder(edited)
+    for name, path in checked.items() if edited else ():
+        data = held.get(name) or _on_disk(path)
+        is_comparable = path in pasts or name not in changes
+        if is_comparable and (imports := tuple(finder.find(path, _text(data)))):
+            pasts[path] = pasts.get(path, Past((data,)))._replace(imports=imports)
     return pasts
+
+
+class _ImportFinder:
+    def __init__(self, edited: Mapping[str, Import]) -> None:
+        """`edited` goes by real path."""
+        self._edited = edited
+        self._stems = {Path(path).stem for path in edited}
+        self._configs = {
+            os.path.dirname(path): file
+            for path, file in edited.items()
+            if _CONFIG_CLASS.search(_text(file.old))
+        }
+
+    def find(self, path: str, text: str) -> Iterator[tuple[str, Import]]:
+        if not _NOTE_LINE.search(text):
+            return
+        found = []
+        modules = dict.fromkeys(_FROM_IMPORT.findall(text))
+        for module in (name for name in modules if name.rpartition(".")[2] in self._stems):
+            source = next(filter(os.path.isfile, module_paths(path, module)), None)
+            if source and (file := self._edited.get(os.path.realpath(source))):
+                found.append(file)
+                yield module, file
+        # A file that names no config class is most likely handed the one beside it.
+        beside = self._configs.get(os.path.dirname(os.path.realpath(path)))
+        if beside and beside not in found and not _CONFIG_WORD.search(text):
+            yield "", beside
 
 
 def _on_disk(path: str) -> bytes:

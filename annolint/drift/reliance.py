@@ -6,7 +6,7 @@ Any change is near some note, so nearly all of these need a sign in the note's o
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import takewhile
 
@@ -14,6 +14,7 @@ from annolint.drift import wording
 from annolint.drift.changes import Change, numbers_in, telling
 from annolint.drift.numerals import numbers
 from annolint.drift.steps import Step, Version
+from annolint.drift.topics import describes
 from annolint.glossary import Glossary
 from annolint.notes.tags import Layer
 from annolint.source.document import Note, Side
@@ -22,9 +23,8 @@ _MOST_CHANGES = 200
 _SHORT_BLOCK = 3
 _PARAGRAPH = 3
 _EVERYDAY_NUMBERS = {0, 1}
-_DEFAULT = re.compile("默认|缺省|default", re.IGNORECASE)
-_SEVERAL = re.compile("都|均[不无没有为带]|所有|全部")
-_BUILDERS = {"arange", "linspace", "ones", "zeros", "full", "eye", "triu", "tril", "math"}
+_RATIO = re.compile("倍|一半|分之")
+BUILDERS = {"arange", "linspace", "ones", "zeros", "full", "eye", "triu", "tril", "math"}
 _FORMULA = re.compile("[=＝←]")
 
 
@@ -44,9 +44,15 @@ class Ground:
         self.direct = version.reach(own, 1)
         self.surroundings = self._surroundings()
         reached = version.reach([*own, *sorted(self.block, key=_order)])
-        near = {*reached, *self.block, *self.surroundings, *self._headers()} - {self.own}
-        changed = sorted(filter(changes.__contains__, near), key=_order)
-        self.changes = [changes[step] for step in changed[:_MOST_CHANGES]]
+        # A function in another file has notes of its own there.
+        reached = {s for s in reached if s.version is version or not s.is_local or s in self.direct}
+        self.near = {*reached, *self.block, *self.surroundings, *self._headers()} - {self.own}
+        self._changes = changes
+        self.changes = self.changes_among(self.near)
+
+    def changes_among(self, steps: Iterable[Step]) -> list[Change]:
+        changed = sorted(filter(self._changes.__contains__, steps), key=_order)
+        return [self._changes[step] for step in changed[:_MOST_CHANGES]]
 
     def _surroundings(self) -> set[Step]:
         """The header above the note's step, and the steps beside it that have no note."""
@@ -74,16 +80,25 @@ class Reliance:
         self._note, self._ground, self._glossary = note, ground, glossary
 
     def broken_by(self) -> Iterator[Change]:
+        tests = (
+            self._rests_on, self._tells_of, self._spans, self._is_fed_by, self._orders,
+            self._stands_for,
+        )  # fmt: skip
         told: set[str | float] = set()
         if own := self._ground.own:
             # What its own statement holds is what the note means, and is judged there.
             told = {*telling(own.words), *numbers_in(own.form.tokens)}
-        for change in self._ground.changes:
+        named = self._ground.changes_among(self._named() - self._ground.near - {own})
+        for change in (*self._ground.changes, *named):
             signs = self._signs(change) - told
             told |= signs
-            tests = (self._rests_on, self._spans, self._is_fed_by, self._orders, self._stands_for)
             if signs or any(test(change) for test in tests):
                 yield change
+
+    def _named(self) -> set[Step]:
+        """The settings and constants that the note names, wherever they are defined."""
+        version = self._ground.version
+        return {step for word in self._words for step in version.constants.get(word, ())}
 
     @cached_property
     def _words(self) -> set[str]:
@@ -119,13 +134,31 @@ class Reliance:
         is_named, is_direct = bool(change.names & self._words), change.step in self._ground.direct
         if change.is_default:
             has_new_value = change.successor is not None and bool(change.step.form.value)
-            return has_new_value and is_named and _DEFAULT.search(self._note.text) is not None
+            own = self._ground.own
+            is_field = (
+                own is not None and own.scope is change.step.scope and own.scope.kind == "class"
+            )
+            needs = wording.speaks_of_default(self._note.text) or (
+                is_field and _RATIO.search(self._note.text)
+            )
+            return has_new_value and is_named and bool(needs)
         if not change.alters_constant:
             return False
         is_specific = self._note.layer is Layer.ALGORITHM or bool(self._numbers)
         if change.step.scope.kind == "module":
             return is_named or (is_direct and is_specific)
-        return is_direct and (is_named or is_specific)
+        is_part = self._ground.own is None and change.step in self._ground.block
+        return (is_direct and is_specific) or (is_named and (is_direct or is_part))
+
+    def _tells_of(self, change: Change) -> bool:
+        """Whether the note names a variable that its statement reads, which now holds another value."""
+        step = change.step
+        if step not in self._ground.direct or not step.is_local or step.is_parameter:
+            return False
+        if _is_explained(step) or (change.successor and _is_explained(change.successor)):
+            return False
+        is_named = not set(step.binds).isdisjoint(wording.WORD.findall(self._note.text))
+        return is_named and self._note.layer is not Layer.DATAFLOW and change.alters_variable
 
     def _spans(self, change: Change) -> bool:
         """Whether the note goes on to describe this step, which has no word of its own."""
@@ -141,8 +174,6 @@ class Reliance:
         )
         if _is_explained(step) or not (in_formula or (is_beside and not _notes(step))):
             return False
-        if change.flipped & self._words and _SEVERAL.search(note.text):
-            return True
         used = telling(word for name in step.reads for word in name.split("."))
         own_words = telling(self._ground.own.words) if self._ground.own else set()
         return bool((used - own_words) & self._words)
@@ -157,12 +188,14 @@ class Reliance:
         is_beside = step in ground.surroundings and not _notes(step)
         if step in ground.direct:
             # A mask, a table of positions or a scale has no meaning apart from its use.
-            is_part = is_beside or not _BUILDERS.isdisjoint(step.words)
+            is_part = is_beside or not BUILDERS.isdisjoint(step.words)
         else:
             goes_on = note.side is Side.ABOVE and ground.own in ground.version.reach([step], 1)
             is_part = is_beside and (goes_on or bool(change.names & self._words))
         gained_note = change.successor is not None and _is_explained(change.successor)
-        return is_part and not gained_note and change.alters_value
+        # A note that tells what its own statement does is not about an activation beside it.
+        is_aside = is_part and change.swaps_activation and describes(note.text, ground.own)
+        return is_part and not (gained_note or is_aside) and change.alters_value
 
     def _orders(self, change: Change) -> bool:
         """Whether the note tells the order of a block in which one step's parts traded places."""
@@ -198,5 +231,5 @@ def _is_explained(step: Step, besides: Note | None = None) -> bool:
     return any(n is not besides and not wording.holds_only_claims(n) for n in _notes(step))
 
 
-def _order(step: Step) -> int:
-    return step.order
+def _order(step: Step) -> tuple[int, str]:
+    return step.order, step.version.document.path

@@ -11,8 +11,10 @@ from annolint.drift import wording
 from annolint.drift.changes import find_changes
 from annolint.drift.comparison import Comparison
 from annolint.drift.derived import Derived
+from annolint.drift.imported import compare_imports
 from annolint.drift.past import Past
 from annolint.drift.reliance import Ground, Reliance
+from annolint.drift.shifts import Shifts
 from annolint.drift.steps import Step, Version
 from annolint.drift.structure import Structure
 from annolint.drift.survivors import pair_notes
@@ -38,7 +40,6 @@ class Cause(enum.Enum):
 class Drift(NamedTuple):
     note: Note
     cause: Cause
-    old_document: Document
     old: Step | None
     new: Step | None
     """What stands in place of `old`, or what the note sits on now."""
@@ -47,17 +48,24 @@ class Drift(NamedTuple):
 def find_drift(document: Document, past: Past, placement: str, glossary: Glossary) -> list[Drift]:
     if all(map(wording.holds_only_claims, document.tagged_notes)):
         return []
-    new = Version(document)
+    imports = compare_imports(past, placement)
+    old_modules = {name: comparison.old for name, comparison in imports.items()}
+    new = Version(document, modules={name: comparison.new for name, comparison in imports.items()})
     waiting = {note.line: note for note in document.tagged_notes}
     found = []
+
+    def read(old: Document, now: Version) -> _Reading:
+        comparison = Comparison(Version(old, new, old_modules), now, past.elsewhere)
+        return _Reading(comparison, [*imports.values()], waiting, glossary)
+
     for source in past.sources:
         try:
             old = reread(document, source, placement)
         except UnreadableSource:
             continue
-        best = _Reading(Comparison(Version(old, new), new, past.elsewhere), waiting, glossary)
+        best = read(old, new)
         if best.agreement < best.attached and (other := _other_reading(old, new, placement)):
-            second = _Reading(Comparison(*other, past.elsewhere), waiting, glossary)
+            second = read(*other)
             best = second if second.agreement > best.agreement else best
         found += [drift._replace(note=waiting[drift.note.line]) for drift in best.drifts]
         for note in best.pairs.values():
@@ -65,15 +73,15 @@ def find_drift(document: Document, past: Past, placement: str, glossary: Glossar
     return found
 
 
-def _other_reading(old: Document, new: Version, setting: str) -> tuple[Version, Version] | None:
+def _other_reading(old: Document, new: Version, setting: str) -> tuple[Document, Version] | None:
     """The placement setting may be newer than the old version, and an edit may tip a vote."""
     document = new.document
     if setting != "auto":
         opposite = "above" if setting == "below" else "below"
-        return Version(reread(old, old.data, opposite), new), new
+        return reread(old, old.data, opposite), new
     if old.placement != document.placement:
         turned = reread(document, document.data, old.placement)
-        return Version(old, new), Version(turned, new)
+        return old, Version(turned, new, new.modules)
     return None
 
 
@@ -81,11 +89,17 @@ class _Reading:
     """The drift between two versions, each read with one placement."""
 
     def __init__(
-        self, comparison: Comparison, waiting: dict[int, Note], glossary: Glossary
+        self,
+        comparison: Comparison,
+        imports: list[Comparison],
+        waiting: dict[int, Note],
+        glossary: Glossary,
     ) -> None:
         self._comparison, self._glossary = comparison, glossary
-        self._changes = find_changes(comparison)
-        self._structure = Structure(comparison, glossary)
+        self._files = [comparison, *imports]
+        self._changes = {c.step: c for file in self._files for c in find_changes(file)}
+        self._structure = Structure(comparison)
+        self._shifts = Shifts(self._files, self._changes)
         self._derived = Derived(comparison, self._changes)
         self._grounds: dict[Statement | None, Ground] = {}
         news = [note for note in comparison.new.document.tagged_notes if note.line in waiting]
@@ -114,28 +128,34 @@ class _Reading:
 
     def _judge(self, old: Note, new: Note) -> Iterator[Drift]:
         comparison = self._comparison
-        document = comparison.old.document
         before, after = comparison.old.under(old), comparison.new.under(new)
         own = before and self._own_cause(before, after)
         if before and own:
             shown = comparison.became.get(before, after) if own is Cause.CHANGED else after
-            yield Drift(new, own, document, before, shown)
+            yield Drift(new, own, before, shown)
         elif renamed := self._renamed_in_code_only(old, new):
-            yield Drift(new, Cause.RENAMED, document, renamed, comparison.became[renamed])
+            yield Drift(new, Cause.RENAMED, renamed, self._successor(renamed))
         elif moved := self._structure.reordered(old):
-            yield Drift(new, Cause.REORDERED, document, moved, comparison.became[moved])
-        elif added := self._structure.added(old):
-            yield Drift(new, Cause.ADDED, document, None, added)
-        if self._changes and own in (None, Cause.CHANGED):
-            if old.statement not in self._grounds:
-                self._grounds[old.statement] = Ground(old, comparison.old, self._changes)
-            for step in self._relied_on(old, self._grounds[old.statement]):
-                yield Drift(new, Cause.RELIED_ON, document, step, comparison.became.get(step))
+            yield Drift(new, Cause.REORDERED, moved, comparison.became[moved])
+        elif new_step := self._structure.spread(old) or self._structure.reworked(old, after):
+            yield Drift(new, Cause.RELIED_ON, comparison.came_from.get(new_step), new_step)
+        if own not in (None, Cause.CHANGED):
+            return
+        if old.statement not in self._grounds:
+            self._grounds[old.statement] = Ground(old, comparison.old, self._changes)
+        ground = self._grounds[old.statement]
+        if steps := self._relied_on(old, ground):
+            yield from (Drift(new, Cause.RELIED_ON, step, self._successor(step)) for step in steps)
+        elif not own and (shift := self._shifts.contradicting(old, ground, after)):
+            yield Drift(new, Cause.RELIED_ON if shift.old else Cause.ADDED, shift.old, shift.new)
+
+    def _successor(self, step: Step) -> Step | None:
+        return next((file.became[step] for file in self._files if step in file.became), None)
 
     def _relied_on(self, note: Note, ground: Ground) -> list[Step]:
         if steps := [change.step for change in Reliance(note, ground, self._glossary).broken_by()]:
             return steps
-        step = self._derived.outdated_by(note) or self._structure.dropped(note)
+        step = self._derived.outdated_by(note) or self._derived.passed_in(note)
         return [step] if step and step is not ground.own else []
 
     def _own_cause(self, before: Step, after: Step | None) -> Cause | None:
@@ -167,13 +187,12 @@ class _Reading:
         """The step that gave a name which the note still uses, and the code no longer does."""
         comparison = self._comparison
         for word in wording.WORD.finditer(new.text):
-            if word[0] not in comparison.renamers or not _means_code(word, new):
-                continue
-            for step in comparison.renamers[word[0]]:
+            renamers = [step for file in self._files for step in file.renamers.get(word[0], ())]
+            for step in renamers if renamers and _means_code(word, new) else ():
                 if step.is_local:
                     if step.scope is old.scope and not comparison.new.binds(word[0], new.scope):
                         return step
-                elif word[0] not in comparison.new.words:
+                elif all(word[0] not in file.new.words for file in self._files):
                     return step
         return None
 

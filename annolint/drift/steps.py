@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 
+from annolint.drift.wording import fold
 from annolint.source.document import Document, Note, Scope, Statement
 from annolint.source.form import Form, Token, parameter_forms, statement_form
 
@@ -22,6 +23,7 @@ _NAMED = ("name", "bind", "member", "keyword")
 class Step:
     """A statement, or one parameter of a `def`."""
 
+    version: Version = field(repr=False)
     statement: Statement
     form: Form
     scope: Scope
@@ -31,6 +33,8 @@ class Step:
 
     @cached_property
     def binds(self) -> tuple[str, ...]:
+        if any(name.startswith("self.register_") for name in self.reads):
+            return tuple(sorted(self.statement.syntax.assigns))
         return tuple(token.text for token in self.form.tokens if token.kind == "bind")
 
     @cached_property
@@ -49,6 +53,14 @@ class Step:
         return (str(self.is_parameter), *tokens)
 
     @property
+    def updates_variable(self) -> bool:
+        """As `x = x / n` and `x /= n` do."""
+        roots = {name.partition(".")[0] for name in self.reads}
+        return self.statement.kind == "assign" and not roots.isdisjoint(
+            self.statement.syntax.assigns
+        )
+
+    @property
     def is_header(self) -> bool:
         return self.statement.opens is not None and not self.is_parameter
 
@@ -65,9 +77,15 @@ class Step:
 
 
 class Version:
-    def __init__(self, document: Document, other: Version | None = None) -> None:
-        """Code that `other` also holds is not taken apart again."""
+    def __init__(
+        self,
+        document: Document,
+        other: Version | None = None,
+        modules: Mapping[str, Version] | None = None,
+    ) -> None:
+        """Code that `other` also holds is not taken apart again. Imports lead into `modules`."""
         self.document = document
+        self.modules = modules or {}
         self._forms: dict[str, list[Form]] = other._forms if other else {}
         self._sources: dict[Step, list[Step]] = {}
         self.steps: dict[Scope, list[Step]] = {scope: [] for scope in document.module.walk()}
@@ -94,7 +112,8 @@ class Version:
 
     def _add(self, statement: Statement, form: Form, is_parameter: bool = False) -> Step:
         self._count += 1
-        step = Step(statement, form, statement.opens or statement.scope, self._count, is_parameter)
+        scope = statement.opens or statement.scope
+        step = Step(self, statement, form, scope, self._count, is_parameter)
         self.steps[step.scope].append(step)
         for name in step.binds:
             self._bindings.setdefault((step.home, name), []).append(step)
@@ -119,6 +138,18 @@ class Version:
             if statement.kind == "import"
             for name, (module, member) in statement.syntax.imports.items()
         }
+
+    @cached_property
+    def constants(self) -> dict[str, list[Step]]:
+        """By folded name, the settings and module constants of the file and its `modules`."""
+        found: dict[str, list[Step]] = {}
+        for version in (self, *self.modules.values()):
+            for step in version.within(version.document.module):
+                if step.form.value and (_is_setting(step) or step.scope.kind == "module"):
+                    for name in step.binds:
+                        steps = found.setdefault(fold(name.removeprefix("self.")), [])
+                        steps += [step][: _MOST_DEFINITIONS - len(steps)]
+        return found
 
     def under(self, note: Note) -> Step | None:
         return self.step_of.get(note.statement) if note.statement else None
@@ -160,23 +191,34 @@ class Version:
         """Where the parts of a dotted name get their values."""
         root, *attributes = name.split(".")
         if root != "self" and (step := self.binding(root, reader)):
-            yield step
+            yield self._imported(root, step) or step
         if root in self.imports:
             return
         owner = reader.scope.enclosing_class
         for index, attribute in enumerate(attributes):
-            steps = self._settings.get(attribute, [])
+            steps = self.settings(attribute)
             if root == "self" and index == 0:
                 inherited = self._members.get(attribute, [])
                 steps = self._own_members.get((owner, attribute), inherited)
             yield from steps[:_MOST_DEFINITIONS]
+
+    def settings(self, name: str) -> list[Step]:
+        """What `config.name` may mean."""
+        found = (version._settings.get(name) for version in (self, *self.modules.values()))
+        return next(filter(None, found), [])
+
+    def _imported(self, name: str, step: Step) -> Step | None:
+        module, member = step.statement.syntax.imports.get(name, ("", None))
+        other = self.modules.get(module) if member else None
+        found = other._bindings.get((other.document.module, member or "")) if other else None
+        return found[-1] if found else None
 
     def reach(self, readers: Iterable[Step], limit: int = _REACH) -> set[Step]:
         """The definitions that the readers rest on, up to `limit` hops away."""
         found: set[Step] = set()
         frontier = list(readers)
         for _ in range(limit):
-            reached = chain.from_iterable(map(self._sources_of, frontier))
+            reached = chain.from_iterable(step.version._sources_of(step) for step in frontier)
             room = _MOST_REACHED + _MOST_DEFINITIONS * len(frontier)
             frontier = [step for step in dict.fromkeys(islice(reached, room)) if step not in found]
             found.update(frontier)
@@ -188,19 +230,21 @@ class Version:
                 part
                 for name in dict.fromkeys(reader.reads)
                 for definition in self.definitions(name, reader)
-                for part in self._parts(definition)
+                for part in _parts(definition)
             )
             self._sources[reader] = list(islice(parts, _MOST_REACHED))
         return self._sources[reader]
 
-    def _parts(self, definition: Step) -> list[Step]:
-        """To call a function is to rest on its body; to call a class, on its defaults."""
-        if not definition.is_header:
-            return [definition]
-        if definition.scope.kind == "def":
-            return self.steps[definition.scope]
-        makers = (scope for scope in definition.scope.children if scope.name == "__init__")
-        return [definition, *(s for scope in makers for s in self.steps[scope] if s.is_parameter)]
+
+def _parts(definition: Step) -> list[Step]:
+    """To call a function is to rest on its body; to call a class, on its defaults."""
+    steps = definition.version.steps
+    if not definition.is_header:
+        return [definition]
+    if definition.scope.kind == "def":
+        return steps[definition.scope]
+    makers = (scope for scope in definition.scope.children if scope.name == "__init__")
+    return [definition, *(step for scope in makers for step in steps[scope] if step.is_parameter)]
 
 
 def _is_setting(step: Step) -> bool:

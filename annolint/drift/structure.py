@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
 from annolint.drift import wording
 from annolint.drift.comparison import Comparison
-from annolint.drift.steps import Step, Version
-from annolint.glossary import Glossary
-from annolint.source.document import Note, Scope
-
-_SWITCHED_OFF = ("False", "None")
-_MOST_PARTS = 20
+from annolint.drift.reliance import BUILDERS
+from annolint.drift.steps import Step
+from annolint.notes.tags import Layer
+from annolint.source.document import Note
 
 
 class Structure:
-    def __init__(self, comparison: Comparison, glossary: Glossary) -> None:
-        self._comparison, self._glossary = comparison, glossary
-        self._gains: dict[Scope, dict[str, Step]] = {}
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
 
     def reordered(self, note: Note) -> Step | None:
         """An old step whose move changed the order that the note speaks of."""
@@ -26,58 +24,47 @@ class Structure:
         moved = self._moves.get(step) if step else None
         return moved if moved and wording.speaks_of_order(note.text) else None
 
-    def added(self, note: Note) -> Step | None:
-        """A new step that brings in what the note says its class or function does without."""
-        scope = note.statement and note.statement.opens
-        if not scope or scope not in self._comparison.scopes:
+    def spread(self, note: Note) -> Step | None:
+        """A new use of a part or a setting that the note says is used in one place only."""
+        own = self._comparison.old.under(note)
+        if own is None or own.is_header or own.is_local or not wording.confines(note.text):
             return None
-        for word in sorted(wording.denied_words(note.text, self._glossary)):
-            if scope not in self._gains:
-                self._gains[scope] = self._gained(scope)
-            if word in self._gains[scope]:
-                return self._gains[scope][word]
-        return None
+        layers = (
+            name for name in own.reads if own.version.binds(name, own.version.document.module)
+        )
+        names = (name.rpartition(".")[2] for name in (*own.binds, *layers))
+        return next((self._new_uses[name] for name in names if name in self._new_uses), None)
 
-    def dropped(self, note: Note) -> Step | None:
-        """The old step that last used a part which the note lists for its class or function."""
-        scope = note.statement and note.statement.opens
-        for attribute, step in self._unused.get(scope, [])[:_MOST_PARTS] if scope else ():
-            if wording.speaks_of_part(note.text, attribute, self._glossary):
-                return step
+    def reworked(self, note: Note, now: Step | None) -> Step | None:
+        """A new step that alters the mask, table or scale which an algorithm note's statement reads."""
+        own = self._comparison.old.under(note)
+        if own is None or now is None or note.layer is not Layer.ALGORITHM:
+            return None
+        for name in dict.fromkeys(now.reads):
+            was, step = own.version.binding(name, own), now.version.binding(name, now)
+            is_built = was is not None and was.is_local and not BUILDERS.isdisjoint(was.words)
+            if is_built and step and self._comparison.is_added(step) and step.updates_variable:
+                return step if any(t.kind == "operator" for t in step.form.tokens) else None
         return None
 
     @cached_property
-    def _unused(self) -> dict[Scope, list[tuple[str, Step]]]:
-        """By function and by class, the attributes that were cut out with nothing in their place."""
+    def _new_uses(self) -> dict[str, Step]:
+        """The names that the functions which stayed now read more often, each with such a step."""
         comparison = self._comparison
-        in_use = {
-            word
-            for step in comparison.new.within(comparison.new.document.module)
-            if step.scope.name != "__init__"
-            for word in step.words
-        }
-        unused: dict[Scope, list[tuple[str, Step]]] = {}
-        for step in comparison.old.within(comparison.old.document.module):
-            owner, now = step.scope.enclosing_class, comparison.became.get(step)
-            if step in comparison.kept or step.scope.name == "__init__" or owner is None:
-                continue
-            if step.scope not in comparison.scopes or (now and not now.words <= step.words):
-                continue
-            own = (name.split(".")[1] for name in step.reads if name.startswith("self."))
-            for attribute in own:
-                if attribute not in in_use and attribute not in comparison.renamers:
-                    for scope in (step.scope, owner):
-                        unused.setdefault(scope, []).append((attribute, step))
-        return unused
-
-    def _gained(self, scope: Scope) -> dict[str, Step]:
-        comparison = self._comparison
-        had = _uses(comparison.old, scope)
-        return {
-            word: step
-            for word, step in _uses(comparison.new, comparison.scopes[scope]).items()
-            if word not in had and step not in comparison.settled
-        }
+        counts: Counter[str] = Counter()
+        users: dict[str, Step] = {}
+        for before, after in comparison.scopes.items():
+            for step in comparison.old.steps[before]:
+                counts.subtract(_read_members(step) if step not in comparison.kept else ())
+            for step in comparison.new.steps[after]:
+                if step not in comparison.settled and step.statement.kind in (
+                    "assign",
+                    "return",
+                    "expr",
+                ):
+                    counts.update(_read_members(step))
+                    users |= dict.fromkeys(_read_members(step), step)
+        return {name: step for name, step in users.items() if counts[name] > 0}
 
     @cached_property
     def _moves(self) -> dict[Step, Step]:
@@ -109,18 +96,5 @@ class Structure:
                     yield steps
 
 
-def _uses(version: Version, scope: Scope) -> dict[str, Step]:
-    """The folded names in a scope and their parts, each with the first step that has it."""
-    uses: dict[str, Step] = {}
-    for step in version.within(scope):
-        tokens = step.form.tokens
-        if step.is_parameter or step.is_header or step.statement.kind not in ("assign", "return"):
-            continue
-        for token, following in zip(tokens, (*tokens[1:], None), strict=True):
-            is_off = (
-                token.kind in ("keyword", "bind") and following and following.text in _SWITCHED_OFF
-            )
-            if token.kind in ("name", "bind", "member", "keyword") and not is_off:
-                for word in (*token.text.split("."), *wording.name_parts(token.text)):
-                    uses.setdefault(wording.fold(word), step)
-    return uses
+def _read_members(step: Step) -> list[str]:
+    return [name.rpartition(".")[2] for name in step.reads]

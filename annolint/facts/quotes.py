@@ -30,8 +30,8 @@ _JUDGED_BY_RUNS = ("shape", "dtype", "device", "requires_grad")
 _LITERAL = re.compile(r"True|False|true|false|None|(['\"])(?P<string>[\w.-]*)\1")
 _OCCASION = re.compile(r"(?<![此这同])时(?!间)|阶段|模式|\b(?:during|at|with|for)\b", re.ASCII)
 _CONSEQUENCE = re.compile(
-    r"[ `]*(?:[就即便才可能：:]|表示|代表|意味|等价|相当|退化|对应|[关开][闭启]|[禁启]用|用于"
-    r"|是(?!默认|为了)|为(?!默认)"
+    r"[ `]*(?:[就即便才：:]|表示|代表|意味|等价|相当|退化|对应|[关开][闭启]|[禁启]用|用于"
+    r"|[可能](?!以?(?:防|避免|保证|确保))|是(?!默认|为了)|为(?!默认)"
     r"|(?:means|gives|turns|makes|reduces|recovers|(?:dis|en)ables|for|is(?! the default))\b)"
 )
 _DEFAULT = re.compile("默认|default")

@@ -67,20 +67,22 @@ def check(context: Context) -> Iterator[Problem]:
 
 
 def _diff(drift: Drift, document: Document) -> str:
-    old = _code(drift.old, drift.old_document) if drift.old else []
+    old = _code(drift.old) if drift.old else []
     if drift.cause.name == "REORDERED":
         return "\n".join(_marked("~", old))
-    new = _code(drift.new, document) if drift.new and drift.cause.name != "VANISHED" else []
+    new = _code(drift.new) if drift.new and drift.cause.name != "VANISHED" else []
     if max(len(old), len(new)) > _LINES_SHOWN:
         # Of a long statement, show the part where the two start to differ.
         shared = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
         if shared > 2:
             old, new = (["...", *lines[shared - 1 :]] for lines in (old, new))
-    return "\n".join([*_marked("-", old), *_marked("+", new)])
+    path = drift.old.version.document.path if drift.old else document.path
+    heading = [] if path == document.path else [f"{path}:"]
+    return "\n".join([*heading, *_marked("-", old), *_marked("+", new)])
 
 
-def _code(step: Step, document: Document) -> list[str]:
-    statement = step.statement
+def _code(step: Step) -> list[str]:
+    statement, document = step.statement, step.version.document
     numbers = range(statement.first_line, statement.end_line + 1)
     return [document.line_text(number).removeprefix(statement.indent) for number in numbers]
 

@@ -27,9 +27,10 @@ def check(context: Context) -> Iterator[Problem]:
     from annolint.facts.functions import Functions
     from annolint.facts.quotes import Quotes
     from annolint.facts.subject import Subjects
+    from annolint.source.configs import Configs
     from annolint.source.values import Bindings
 
-    bindings = Bindings(context.document, context.depend_on)
+    bindings = Bindings(context.document, Configs(context.document, context.depend_on))
     subjects = Subjects(context.document.module)
     quotes, functions = Quotes(bindings, subjects), Functions(bindings, subjects)
     for note in notes:

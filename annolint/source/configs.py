@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, lru_cache
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import libcst as cst
@@ -15,6 +13,7 @@ import libcst as cst
 from annolint.errors import UnreadableSource
 from annolint.files import read_source
 from annolint.source.document import Document, Scope, Statement
+from annolint.source.modules import module_paths
 from annolint.source.reader import read_document
 from annolint.source.syntax import dotted_name, walk
 
@@ -43,9 +42,16 @@ def code_of(node: cst.CSTNode) -> str:
 
 
 class Configs:
-    def __init__(self, document: Document, depend_on: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        document: Document,
+        depend_on: Callable[[str], None],
+        modules: Mapping[str, Document] | None = None,
+    ) -> None:
+        """`modules` stand in for the files on disk."""
         self._document = document
         self._depend_on = depend_on
+        self._modules = modules or {}
 
     @cached_property
     def classes(self) -> dict[str, Scope]:
@@ -103,13 +109,9 @@ class Configs:
         yield Preset(name, {key: Site(value, scope) for key, value in fields.items()}, is_complete)
 
     def _read(self, module: str) -> Document | None:
-        """A relative import's file, or an absolute one's in this folder or one above it."""
-        folders = Path(os.path.abspath(self._document.path)).parents
-        dots = len(module) - len(module.lstrip("."))
-        if not module.strip("."):
-            return None
-        for folder in list(folders)[dots - 1 : dots] if dots else folders:
-            path = folder.joinpath(*module.lstrip(".").split(".")).with_suffix(".py")
+        if module in self._modules:
+            return self._modules[module]
+        for path in module_paths(self._document.path, module):
             self._depend_on(str(path))
             if path.is_file():
                 try:

@@ -29,13 +29,20 @@ _CONVOLUTION = {
 _NORM = {"eps": _Parameter(1, Value(1e-5))}
 _DROPOUT = {"p": _Parameter(0, Value(0.5))}
 _DROPOUTS = ("Dropout", "Dropout1d", "Dropout2d", "Dropout3d")
+_POOLING = {"kernel_size": _Parameter(0), "stride": _Parameter(1), "padding": _Parameter(2)}
+_POOLS = (f"{kind}Pool{rank}d" for kind in ("Max", "Avg") for rank in (1, 2, 3))
 _LAYERS = {
-    "Linear": {"bias": _Parameter(2, Value(True))},
+    "Linear": {
+        "in_features": _Parameter(0),
+        "out_features": _Parameter(1),
+        "bias": _Parameter(2, Value(True)),
+    },
+    **dict.fromkeys(_POOLS, _POOLING),
     **dict.fromkeys(_DROPOUTS, _DROPOUT),
     "Softmax": {"dim": _Parameter(0)},
     "LogSoftmax": {"dim": _Parameter(0)},
     "LeakyReLU": {"negative_slope": _Parameter(0, Value(0.01))},
-    "GroupNorm": {"eps": _Parameter(2, Value(1e-5))},
+    "GroupNorm": {"num_groups": _Parameter(0), "eps": _Parameter(2, Value(1e-5))},
     **dict.fromkeys(("LayerNorm", "BatchNorm1d", "BatchNorm2d", "BatchNorm3d"), _NORM),
     **dict.fromkeys(("Conv1d", "Conv2d", "Conv3d"), _CONVOLUTION),
 }
@@ -43,16 +50,22 @@ _LAYERS = {
 _REDUCTION = {"dim": _Parameter(0), "keepdim": _Parameter(1, Value(False))}
 _ALONG = {"dim": _Parameter(0)}
 _TRIANGLE = {"diagonal": _Parameter(0, Value(0))}
+_NORMAL = {"mean": _Parameter(0), "std": _Parameter(1)}
+_BOUNDS = {"min": _Parameter(0), "max": _Parameter(1)}
 _OPERATIONS = {
     **dict.fromkeys(("mean", "sum", "amax", "amin", "argmax", "argmin", "logsumexp"), _REDUCTION),
     **dict.fromkeys(("softmax", "log_softmax", "cumsum", "cat", "stack"), _ALONG),
     **dict.fromkeys(("triu", "tril"), _TRIANGLE),
+    **dict.fromkeys(("normal_", "trunc_normal_"), _NORMAL),
+    **dict.fromkeys(("clamp", "clamp_", "clip"), _BOUNDS),
+    "dropout": _DROPOUT,
+    "leaky_relu": _LAYERS["LeakyReLU"],
     "topk": {"k": _Parameter(0), "dim": _Parameter(1, Value(-1))},
     "chunk": {"dim": _Parameter(1, Value(0))},
     "split": {"dim": _Parameter(1, Value(0))},
     "scaled_dot_product_attention": {"is_causal": _Parameter(4, Value(False))},
 }
-_NAMESPACES = ("torch", "F", "functional", "nn.functional", "torch.nn.functional")
+_NAMESPACES = ("torch", "F", "functional", "init")
 
 
 def keyword_values(name: str, statement: Statement, values: Values) -> Iterator[Value | None]:
@@ -88,4 +101,5 @@ def _torch_parameter(call: cst.Call, name: str) -> _Parameter | None:
     parameter = _OPERATIONS.get(called, {}).get(name)
     if parameter is None or holder == "self":
         return None
-    return parameter._replace(position=parameter.position + (holder in _NAMESPACES))
+    is_function = (holder or "").rpartition(".")[2] in _NAMESPACES
+    return parameter._replace(position=parameter.position + is_function)

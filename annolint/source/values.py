@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -31,9 +31,9 @@ class Value(NamedTuple):
 class Bindings:
     """Where each name of a file and of its config modules gets its value."""
 
-    def __init__(self, document: Document, depend_on: Callable[[str], None]) -> None:
+    def __init__(self, document: Document, configs: Configs) -> None:
         self.document = document
-        self.configs = Configs(document, depend_on)
+        self.configs = configs
         self._assigned: dict[Scope, dict[str, list[Statement]]] = {}
 
     def assigning(self, name: str, scope: Scope) -> list[Statement]:

@@ -67,6 +67,11 @@ def model(code, note):
     ("code", "edited", "note"),
     [
         ("f = nn.Linear(4, 4, bias=False)", "f = nn.Linear(4, 4, bias=True)", "bias=False"),
+        ("nn.init.normal_(x, 0, 0.02)", "nn.init.normal_(x, 0, 0.01)", "正态初始化，标准差 0.02"),
+        ("x.normal_(0, 0.02)", "x.normal_(0, 0.01)", "正态初始化，std=0.02"),
+        ("y = F.dropout(x, 0.1)", "y = F.dropout(x, 0.2)", "训练时丢弃，p=0.1"),
+        ("y = x.clamp(-7, 7)", "y = x.clamp(-5, 5)", "截断，max=7"),
+        ("f = nn.MaxPool2d(3)", "f = nn.MaxPool2d(2)", "【结构层】 池化，kernel_size=3"),
         ("f = nn.Linear(4, 4, False)", "f = nn.Linear(4, 4)", "【结构层】 不带偏置（bias=False）"),
         (
             "f = nn.Linear(4, 4, bias=False)",
@@ -144,6 +149,7 @@ def test_an_edit_to_the_statement_is_caught(stale, code, edited, note):
         ("s=1/√d，d对应head_dim → s=0.25", "512", "1024"),
         ("默认对应 1B：dim=512", "512", "256"),
         ("dropout=0.15", "0.15", "0.1"),
+        ("norm_eps=1e-6 可以防止除零", "1e-6", "1e-5"),
         ("默认 tied=False", "False", "True"),
         ("Toy 的 norm_eps=1e-6", "1e-6", "1e-5"),
         ("tiny：n_heads//n_groups=4//2=2", "n_groups=2", "n_groups=1"),
