@@ -53,6 +53,8 @@ class Change:
         comparison = self._comparison
         lost = set(self.step.words - (self.successor.words if self.successor else set()))
         lost -= comparison.renamers.keys()
+        if self.step.statement.kind == "for":
+            lost -= set(self.step.binds)
         lost -= {token.text for token in self._was if token.kind == "keyword"}
         if scope := comparison.scopes.get(self.step.scope):
             # A variable that is still there is only used differently.

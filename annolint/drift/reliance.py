@@ -28,10 +28,26 @@ BUILDERS = {"arange", "linspace", "ones", "zeros", "full", "eye", "triu", "tril"
 _FORMULA = re.compile("[=＝←]")
 
 
+def find_users(changed: Iterable[Step]) -> dict[Step, set[Step]]:
+    """For each definition of a part or a setting, the changed steps that read it."""
+    users: dict[Step, set[Step]] = {}
+    for step in changed:
+        for definition in step.version.reach([step], 1):
+            if not definition.is_local:
+                users.setdefault(definition, set()).add(step)
+    return users
+
+
 class Ground:
     """The old code that the notes of one statement stand on, and the changes within it."""
 
-    def __init__(self, note: Note, version: Version, changes: dict[Step, Change]) -> None:
+    def __init__(
+        self,
+        note: Note,
+        version: Version,
+        changes: dict[Step, Change],
+        users: dict[Step, set[Step]],
+    ) -> None:
         self.version, statement, step = version, note.statement, version.under(note)
         self.own = step if step and not step.is_header else None
         self.block = set(
@@ -47,6 +63,8 @@ class Ground:
         # A function in another file has notes of its own there.
         reached = {s for s in reached if s.version is version or not s.is_local or s in self.direct}
         self.near = {*reached, *self.block, *self.surroundings, *self._headers()} - {self.own}
+        self.users = users.get(self.own, set()) if self.own else set()
+        """The changed steps that read the part or setting which the note's step defines."""
         self._changes = changes
         self.changes = self.changes_among(self.near)
 
@@ -88,8 +106,10 @@ class Reliance:
         if own := self._ground.own:
             # What its own statement holds is what the note means, and is judged there.
             told = {*telling(own.words), *numbers_in(own.form.tokens)}
-        named = self._ground.changes_among(self._named() - self._ground.near - {own})
-        for change in (*self._ground.changes, *named):
+        ground = self._ground
+        yield from filter(self._orders, ground.changes_among(ground.users - ground.near))
+        named = ground.changes_among(self._named() - ground.near - {own})
+        for change in (*ground.changes, *named):
             signs = self._signs(change) - told
             told |= signs
             if signs or any(test(change) for test in tests):
@@ -151,13 +171,13 @@ class Reliance:
         return (is_direct and is_specific) or (is_named and (is_direct or is_part))
 
     def _tells_of(self, change: Change) -> bool:
-        """Whether the note names a variable that its statement reads, which now holds another value."""
+        """Whether the note describes a variable that its statement reads, which has changed."""
         step = change.step
         if step not in self._ground.direct or not step.is_local or step.is_parameter:
             return False
         if _is_explained(step) or (change.successor and _is_explained(change.successor)):
             return False
-        is_named = not set(step.binds).isdisjoint(wording.WORD.findall(self._note.text))
+        is_named = any(wording.characterises(self._note.text, name) for name in step.binds)
         return is_named and self._note.layer is not Layer.DATAFLOW and change.alters_variable
 
     def _spans(self, change: Change) -> bool:
@@ -203,7 +223,8 @@ class Reliance:
         text = self._note.text
         if (is_within or change.step in self._ground.direct) and change.alters_joining:
             return wording.places_pieces(text)
-        return is_within and change.alters_order and wording.speaks_of_order(text)
+        is_about = is_within or change.step in self._ground.users
+        return is_about and change.alters_order and wording.speaks_of_order(text)
 
     def _stands_for(self, change: Change) -> bool:
         """Whether the note is on the step's line, or on a block so short that it covers it all."""

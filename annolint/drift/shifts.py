@@ -34,6 +34,9 @@ class Shifts:
         self._comparison = files[0]
         self._totals: dict[tuple[Topic, Scope], tuple[int, int]] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._by_topic)
+
     def contradicting(self, note: Note, ground: Ground, now: Step | None) -> Shift | None:
         """`note` is the old one, and `now` the step that it has come to sit on."""
         for (topic, is_loss), shifts in self._by_topic.items():
@@ -55,9 +58,7 @@ class Shifts:
         if topic.uses(spell(own)) or topic.vetoes(spell(own)):
             # It is told of the note's own statement, unless the note takes in the neighbours too.
             return shift.old in ground.surroundings and _SEVERAL.search(note.text) is not None
-        if shift.old in ground.near or (
-            shift.old and own in shift.old.version.reach([shift.old], 1)
-        ):
+        if shift.old in ground.near or shift.old in ground.users:
             return True
         if now and shift.new in now.version.reach([now], 2):
             return True

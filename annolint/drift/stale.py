@@ -13,7 +13,7 @@ from annolint.drift.comparison import Comparison
 from annolint.drift.derived import Derived
 from annolint.drift.imported import compare_imports
 from annolint.drift.past import Past
-from annolint.drift.reliance import Ground, Reliance
+from annolint.drift.reliance import Ground, Reliance, find_users
 from annolint.drift.shifts import Shifts
 from annolint.drift.steps import Step, Version
 from annolint.drift.structure import Structure
@@ -24,6 +24,8 @@ from annolint.notes.model import Mention, Span
 from annolint.notes.subjects import is_prose
 from annolint.source.document import Document, Note, Statement
 from annolint.source.rereading import reread
+
+_NEXT_WORD = re.compile(" [a-z]{3,}(?![a-z0-9_.(=])")
 
 
 class Cause(enum.Enum):
@@ -98,6 +100,7 @@ class _Reading:
         self._comparison, self._glossary = comparison, glossary
         self._files = [comparison, *imports]
         self._changes = {c.step: c for file in self._files for c in find_changes(file)}
+        self._users = find_users(self._changes)
         self._structure = Structure(comparison)
         self._shifts = Shifts(self._files, self._changes)
         self._derived = Derived(comparison, self._changes)
@@ -139,10 +142,10 @@ class _Reading:
             yield Drift(new, Cause.REORDERED, moved, comparison.became[moved])
         elif new_step := self._structure.spread(old) or self._structure.reworked(old, after):
             yield Drift(new, Cause.RELIED_ON, comparison.came_from.get(new_step), new_step)
-        if own not in (None, Cause.CHANGED):
+        if own not in (None, Cause.CHANGED) or not (self._changes or self._shifts):
             return
         if old.statement not in self._grounds:
-            self._grounds[old.statement] = Ground(old, comparison.old, self._changes)
+            self._grounds[old.statement] = Ground(old, comparison.old, self._changes, self._users)
         ground = self._grounds[old.statement]
         if steps := self._relied_on(old, ground):
             yield from (Drift(new, Cause.RELIED_ON, step, self._successor(step)) for step in steps)
@@ -198,8 +201,10 @@ class _Reading:
 
 
 def _means_code(word: re.Match[str], note: Note) -> bool:
-    """Not a lone letter of a formula, nor a word of the trade such as `token` or `RMSNorm`."""
+    """Not a lone letter of a formula, nor a word of the trade: `token`, `causal mask`."""
     if len(word[0]) == 1:
         return word[0] in {m.name for m in (*note.subjects, *(tie.variable for tie in note.ties))}
+    if word[0].isalpha() and _NEXT_WORD.match(note.text, word.end()):
+        return False
     is_owner = note.text.startswith(".", word.end())
     return is_owner or not is_prose(Mention(word[0], Span(*word.span())), note.text)

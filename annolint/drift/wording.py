@@ -20,9 +20,12 @@ _CLAIM_FILLER = re.compile(
 _JOINING = re.compile("拼|concat")
 _PLACE = re.compile("[前后][面部]|最[前后]|在[前后]|之[前后]|开头|末尾|首位|[顺次]序")
 _ORDER = re.compile(
-    "(?<![优预事原])先|之[前后]|然后|最后(?!一)|[顺次]序|依次|[前后]置|末尾|还没|尚未"
+    "(?<![优预事原])先|之[前后]|然后|最后(?!一)|[顺次]序|依次|[前后]置|末尾|还没|尚未|更新[前后]"
 )
 _DEFAULT = re.compile("默认|缺省|default", re.IGNORECASE)
+_CHARACTERISED = re.compile(
+    r"(?<![A-Za-z0-9_.])([A-Za-z0-9_]+)`? ?(?:[是已为都只不]|的每|在 ?[-0-9])"
+)
 _CONFINING = re.compile("(?<!不)[只仅](?:[作应]?用[在于]|[放加]在|对)")
 _CLAUSE_END = re.compile(r"[,。;:!?()\n]")
 
@@ -68,6 +71,11 @@ def speaks_of_order(text: str) -> bool:
 
 def speaks_of_default(text: str) -> bool:
     return _DEFAULT.search(text) is not None
+
+
+def characterises(text: str, name: str) -> bool:
+    """Whether a note says what a variable is like (`mask 已除以概率`), and does not just use it."""
+    return name in _CHARACTERISED.findall(text)
 
 
 def confines(text: str) -> bool:
