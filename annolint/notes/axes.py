@@ -50,6 +50,7 @@ _HAN_PROSE = re.compile(
 )
 _SPACED_OPERATOR = re.compile(r" *(\*\*|//|[-+*/×·^%=]) *|(?<=\() +| +(?=\))")
 _BOUND = re.compile(r"(.+?) ?\((?:= ?([^()]+)|([0-9]+))\)")
+_APPLIED = re.compile(r"\w+\([\w*/+-]+\)")
 _PHRASE = re.compile(r"(?:# ?)?[\w'./*+-]+(?: [\w'./*+-]+){0,3}")
 _SYMBOL_PAIR = re.compile(r"[BCDHNSTW]{2}|[CDHLMNW][hwqkvp]|n[HW]")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
@@ -97,7 +98,8 @@ def _look(dim: str) -> Look | None:
     ):
         names = (dim,)
     else:
-        return None
+        # `pad(L)` is a free axis among sizes, and no reason to take a list for a shape.
+        return Look.FIELD if _APPLIED.fullmatch(dim) else None
     looks = {_name_look(name) for name in names}
     if None in looks:
         return None

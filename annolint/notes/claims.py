@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from annolint.notes.axes import is_variadic, is_wildcard
 from annolint.notes.chains import Chain, find_chains
 from annolint.notes.context import Lead, Link, read_lead
-from annolint.notes.lookalikes import select_claimed
+from annolint.notes.lookalikes import LISTING, select_claimed
 from annolint.notes.model import Claim, Mention, Span
 from annolint.notes.properties import (
     TORCH_DTYPES,
@@ -48,6 +49,7 @@ def parse_claims(text: str, layer: Layer | None) -> tuple[Claim, ...]:
         return ()
     chains = find_chains(text, with_scalars=layer is Layer.DATAFLOW)
     groups = [_shape_claims(text, chain) for chain in select_claimed(text, chains, layer)]
+    groups = list(_respectively(text, groups))
     if layer in (None, Layer.DATAFLOW) or groups:
         groups = _add_properties(text, groups, chains, layer)
     return tuple(claim for group in groups for claim in group)
@@ -69,6 +71,26 @@ def _shape_claims(text: str, chain: Chain) -> list[Claim]:
     for stated in find_loose_properties(text, chain.end):
         claim = _with(claim, stated)
     return _for_targets(claim, chain.targets)
+
+
+def _respectively(text: str, groups: list[list[Claim]]) -> Iterator[list[Claim]]:
+    """In `h, c: (B, D), (B, E)` the shapes go with the names in order.
+
+    Fewer shapes than names, as in a list that goes on in the next line, claim nothing.
+    """
+    waiting = groups[::-1]
+    while waiting:
+        named = waiting.pop()
+        listed = named[:1]
+        while len(listed) < len(named) and waiting and not waiting[-1][0].target:
+            if text[listed[-1].span.end : waiting[-1][0].span.start].strip() not in LISTING:
+                break
+            listed += waiting.pop()
+        if len(named) == len(listed):
+            for name, claim in zip(named, listed, strict=True):
+                yield [claim._replace(target=name.target, target_span=name.target_span)]
+        elif len(listed) == 1 and (waiting or text[named[0].span.end :].strip() != ","):
+            yield named
 
 
 def _with(claim: Claim, stated: Property) -> Claim:

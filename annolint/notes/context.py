@@ -41,7 +41,7 @@ class Lead(NamedTuple):
 
 _SIGN = re.compile(
     r"(?P<verb>\b(?:is|are|(?:will|should|must) be|becomes?)(?: now)?(?: an?)?"
-    r"|[均都皆应仍]?(?:[为是]|变[为成]|保持))? *(?P<sign>:|==?)?$",
+    r"|(?:[均都皆应仍]|分别|依次)?(?:[为是]|变[为成]|保持))? *(?P<sign>:|==?)?$",
     re.ASCII,
 )
 _KEYWORD = re.compile(

@@ -54,7 +54,7 @@ _CLAUSE_END = re.compile(
     rf"|,? *{DTYPE_WORD})|  "
 )
 _SEQUEL = re.compile(r"\bthen\b|再|然后|最[后终]")
-_LISTING = words(", and 和 、 & ; |")
+LISTING = words(", and 和 、 & ; |")
 # By their initials: LSTM state, projections, colours, corners.
 _TUPLES = words("hc qk kv qkv rgb bgr rgba ab abc uv mv")
 _KEYS = (Link.SHAPE, Link.SIZE)
@@ -68,7 +68,7 @@ def select_claimed(text: str, chains: list[Chain], layer: Layer | None) -> list[
         return meant
     # Only one shape can be the result's, unless they are listed side by side as a tuple's are.
     gaps = [text[one.end : other.start].strip() for one, other in pairwise(meant)]
-    if all(gap in _LISTING for gap in gaps):
+    if all(gap in LISTING for gap in gaps):
         return meant
     if len(loose) == len(meant) and _SEQUEL.search(gaps[-1]):
         return meant[-1:]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import enum
 import re
 from collections.abc import Iterator
@@ -46,8 +47,9 @@ _COMMA = re.compile(r"[,、]")
 _CROSS = re.compile(r" +[xX] +| *[×✕] *")
 _TIGHT_CROSS = re.compile(r"(?<![\w.])(?:[A-Z0-9]{1,5}(?:x[A-Z0-9]{1,5})+|[a-w](?:x[a-w]){2,})\b")
 _SIZE_OBJECT = re.compile(r"(?:torch\.)?Size\($")
-_FACTOR = r"(?:[A-Za-z0-9_][A-Za-z0-9_.']{0,40}|\([\w */+.'-]{1,40}\)|\.\.\.)"
-_ITEM = rf"(?:-1|{_FACTOR}(?: ?(?://|[*/+-]) ?{_FACTOR}){{0,5}})"
+_GROUP = r"\([\w */+.'-]{1,40}\)"
+_FACTOR = rf"(?:[A-Za-z0-9_][A-Za-z0-9_.']{{0,40}}(?:{_GROUP}|\[-?[0-9]\])?|{_GROUP}|\.\.\.)"
+_ITEM = rf"(?:-1|{_FACTOR}(?: ?(?://|\*\*|[*/+^-]) ?{_FACTOR}){{0,5}})"
 _BARE = re.compile(
     rf"(?<![A-Za-z0-9_.'*/+-]){_ITEM}"
     rf"(?:(?:(?: ?, *{_ITEM})(?: [x×] {_ITEM})?)+|(?:(?: +[xX] +| *[×✕] *){_ITEM})+)"
@@ -57,6 +59,10 @@ _SPACED = re.compile(rf"(?<![\w./*])(?<!\w'){_LETTER}(?: {_LETTER})+(?![\w./*])"
 # Axes of several words can be told from prose only by the batch axis that opens their list.
 _WORDY = re.compile(r"(?:(?<=[:=>])|^) *((?:[Bb]atch|批)[^()\[\]:=>;。|\n-]{3,120})$")
 _SENTENCE_GOES_ON = re.compile(r" (?!to |into |x )[A-Za-z`]")
+_LIST_BEFORE = re.compile(r"(?:[)\]] ?,|[\w)\]] ?(?:\*\*|\^)) *$|\(\w\)$")
+_LIST_AFTER = re.compile(
+    r"[(\[]| *\([^()]{1,40}\)\w* ?,| *, *(?:\[|\w+\(|(?P<last>\w{1,5}) *(?:$|[,)\]]))"
+)
 _SPACED_ITEM = re.compile(r"\([^)]*\)|\S+")
 
 
@@ -64,18 +70,18 @@ def find_candidates(text: str, with_scalars: bool) -> list[Candidate]:
     """In order and without overlap. `text` has been through `narrow`."""
     found: list[Candidate] = []
     position = 0
+    calls: list[Span] = []
     for start, end in _groups(text):
-        if start < position:
+        if start < position or (calls and start < calls[-1].end):
             continue
         candidate = _bracketed(text, start, end)
         if candidate is not None and not _is_factor(text, candidate):
-            found += _unbracketed(text, position, candidate.start)
+            found += _unbracketed(text, position, candidate.start, calls)
             found.append(candidate)
             position = candidate.end
         elif _touches_name(text, start) and not _is_size_object(text, start + 1):
-            found += _unbracketed(text, position, start)
-            position = end
-    found += _unbracketed(text, position, len(text))
+            calls.append(Span(start, end))
+    found += _unbracketed(text, position, len(text), calls)
     if with_scalars and not found and (scalar := _SCALAR.search(text)):
         shape = Shape((), Span(*scalar.span()), ())
         return [Candidate(shape, (), Form.BRACKETS, *shape.span, is_size_object=True)]
@@ -201,15 +207,41 @@ def _candidate(text: str, span: Span, pieces: list[Span], form: Form) -> Candida
     )
 
 
-def _unbracketed(text: str, start: int, end: int) -> list[Candidate]:
+def _unbracketed(text: str, start: int, end: int, calls: list[Span]) -> list[Candidate]:
+    """A list may hold a call or an index, but cannot start inside one."""
     if end - start < 3:
         return []
     found: list[Candidate] = []
     for span, pieces, form in sorted(_lists(text, start, end), key=lambda listed: listed[0].start):
+        nearest = bisect.bisect(calls, span.start, key=lambda call: call.start)
+        if (nearest and span.start < calls[nearest - 1].end) or _is_fragment(text, span):
+            continue
         candidate = _candidate(text, span, pieces, form)
         if candidate and len(pieces) > 1 and not (found and found[-1].end >= span.start - 1):
             found.append(candidate)
     return found
+
+
+def _is_fragment(text: str, span: Span) -> bool:
+    """Whether the list has more axes than could be read. A part of it would claim a wrong rank."""
+    has_commas = "," in text[slice(*span)]
+    if has_commas and _LIST_BEFORE.search(text, max(0, span.start - 8), span.start):
+        return True
+    # A shape that is wrapped over two lines leaves one bracket on each.
+    head, tail = (
+        text[max(0, span.start - MAX_SHAPE_LENGTH) : span.start],
+        text[span.end : span.end + 2],
+    )
+    is_opened = "(" in head or "[" in head
+    if (head.endswith(("(", "[")) and tail in ("", ",")) or (
+        tail[:1] in (")", "]") and not is_opened
+    ):
+        return True
+    after = _LIST_AFTER.match(text[span.end : span.end + 60])
+    if after and after["last"]:
+        axis = read_axis(after["last"])
+        return axis is not None and axis[1] is Look.SIZE
+    return after is not None
 
 
 def _listed(text: str, span: Span) -> tuple[Span, list[Span], Form]:
