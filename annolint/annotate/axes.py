@@ -133,8 +133,10 @@ class Axis:
         self.tensor, self.place = tensor, place
         self.terms = [sample.axes[place] for sample in tensor.samples]
         sizes = {(s.path, term.size) for s, term in zip(tensor.samples, self.terms, strict=True)}
-        self.variety = Counter(path for path, _ in sizes)
-        """For each chain of callers, how many sizes the axis took."""
+        occasions = Counter(path for path, _ in {(s.path, s.occasion) for s in tensor.samples})
+        self.variety = Counter(path for path, _ in sizes) & occasions
+        """For each chain of callers, how many sizes the axis took. One pass counts as one size, as
+        its stages shrink a square image's height and width in step."""
         self.leaves = frozenset[Atom]().union(*(term.leaves for term in self.terms))
         self.defined: Spelling | None = None
         """The symbol that the legend defines as this very axis."""

@@ -28,6 +28,10 @@ _LETTERS: dict[Role, tuple[str, ...]] = {
     (Origin.INPUT, 1): ("S", "L"),
     (Origin.INPUT, 2): ("D",),
 }
+_WORDS = (
+    (re.compile(r"batch|\bbsz?\b"), (Origin.INPUT, 0)),
+    (re.compile(r"len(?:gth)?\b|steps\b"), (Origin.INPUT, 1)),
+)
 _IMAGE_LETTERS: dict[Role, tuple[str, ...]] = {
     (Origin.INPUT, 1): ("C",),
     (Origin.INPUT, 2): ("H",),
@@ -117,7 +121,11 @@ def _names(reference: str, role: Role, tensors: Sequence[Tensor]) -> Iterator[st
         term = sample.references.get(reference)
         if term and role_of(term) == role:
             yield from (n for n, t in sample.names.items() if t == term and _SHORT.fullmatch(n))
-            if any(atom.origin is Origin.INPUT and atom.label.rank == 4 for atom in term.leaves):
+            # With time first, as in `steps, batch = x.shape`, the code knows better than the place.
+            called = " ".join(n for n, t in sample.names.items() if t == term and n.isidentifier())
+            if spoken := next((_LETTERS[r] for word, r in _WORDS if word.search(called)), None):
+                letters = spoken if role[0] is Origin.INPUT else letters
+            elif any(atom.origin is Origin.INPUT and atom.label.rank == 4 for atom in term.leaves):
                 letters = _IMAGE_LETTERS.get(role, letters)
     yield from chain(letters, (f"{letters[0]}{n}" for n in range(2, MAX_SYMBOLS)))
 

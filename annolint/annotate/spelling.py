@@ -36,6 +36,8 @@ class Spelling(NamedTuple):
 
 
 def join(left: Spelling, operator: str, right: Spelling) -> Spelling:
+    if right.text == "0" and operator in "+-":  # A constructor's numbers can cancel out.
+        return left._replace(cost=left.cost + right.cost)
     binding, needs = {
         "+": (_SUM, (_SUM, _SUM)),
         "-": (_SUM, (_SUM, _QUOTIENT)),

@@ -48,7 +48,7 @@ def annotated(tmp_path_factory):
     """The fixtures, annotated from one run in which every size that can coincide does."""
     folder = tmp_path_factory.mktemp("annotated") / "models"
     shutil.copytree(FIXTURES, folder)
-    files = ["decoder.py", "operations.py", "vision.py"]
+    files = ["decoder.py", "operations.py", "styles.py", "vision.py"]
     command = [sys.executable, "-m", "annolint", "annotate", *files, run("run.py", "same")]
     environment = {"PYTHONPATH": str(Path(__file__).parents[2]), "LC_ALL": "C.UTF-8"}
     subprocess.run(command, cwd=folder, env=os.environ | environment, check=True)
@@ -72,6 +72,125 @@ def annotated(tmp_path_factory):
 )
 def test_axes_are_named_by_origin_and_not_by_size(annotated, expected):
     assert expected in notes(annotated / "decoder.py")
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        "hidden.shape=(2*layers, B, width) | dtype=x.dtype",
+        "stacked.shape=(S, B, width) | dtype=x.dtype",
+        "weights.shape=(B, S, S-1) | dtype=x.dtype",
+    ],
+)
+def test_recurrent_models_are_followed(annotated, expected):
+    assert expected in notes(annotated / "styles.py")
+
+
+def test_equal_sizes_in_code_that_is_not_followed_name_nothing_wrongly(write, cli):
+    write("other.py", """
+        import torch
+
+
+        class Patches(torch.nn.Module):
+            def __init__(self, size):
+                super().__init__()
+                self.size = size
+
+            def forward(self, x):
+                return torch.nn.functional.unfold(x, self.size, stride=self.size).mT
+        """)  # fmt: skip
+    write("net.py", """
+        import sys
+
+        import other
+        import torch
+        from torch import nn
+
+
+        class Stage(nn.Module):
+            def forward(self, x):
+                width = x.shape[-1] // 2
+                y = nn.functional.max_pool2d(x, 2, ceil_mode=True)
+                return y[..., :width]
+
+
+        class Net(nn.Module):
+            def __init__(self, size, classes):
+                super().__init__()
+                self.size, self.past = size, None
+                self.patches = other.Patches(size)
+                self.head = nn.Sequential(other.Patches(1), nn.Linear(3, classes))
+                self.stages = nn.Sequential(Stage(), Stage(), Stage())
+
+            def forward(self, image, x):
+                patches = self.patches(image)
+                logits = self.head(image[:, :, :1, :3])
+                small = self.stages(image)
+                pieces = torch.stack(x.split(self.size, 2))
+                if x.shape[1] == x.shape[2]:
+                    padded = x.clone()
+                else:
+                    padded = nn.functional.pad(x, (0, 0, 0, 1))
+                again = padded + 1
+                if self.past is None:
+                    self.past = x
+                else:
+                    self.past = torch.cat([self.past, x], 1)
+                whole = self.past * 2
+
+
+        class Attend(nn.Module):
+            def forward(self, query, key, mask):
+                scores = query @ key.T + mask
+                return scores
+
+
+        size, classes, height, width, steps, dim, keys, calls = map(int, sys.argv[1:])
+        net = Net(size, classes)
+        for _ in range(calls):
+            net(torch.ones(2, 3, height, width), torch.ones(2, steps, dim))
+        x = torch.ones(steps, dim)
+        Attend()(x, x, torch.ones(steps, steps))
+        Attend()(x, torch.ones(keys, dim), torch.ones(steps, keys))
+        """)  # fmt: skip
+    assert cli("annotate", "net.py", run("net.py", 4, 3, 8, 8, 8, 8, 8, 1)).status == 0
+    claims = cli("verify", "--format=json", run("net.py", 2, 5, 16, 24, 7, 10, 9, 2)).json["claims"]
+    verdicts = [claim["verdict"] for claim in claims]
+    assert "refuted" not in verdicts
+    assert verdicts.count("proved") > 5
+
+
+def test_the_patterns_of_einops_are_read(write, cli):
+    """A stand-in with einops's names: only the pattern tells these square axes apart."""
+    write("einops/__init__.py", "def einsum(a, b, pattern):\n    return b @ a.T\n")
+    write("einops/layers/torch.py", """
+        import torch
+
+
+        class Rearrange(torch.nn.Module):
+            def __init__(self, pattern):
+                super().__init__()
+                self.pattern, self.axes_lengths = pattern, {}
+
+            def forward(self, x):
+                return x.T
+        """)  # fmt: skip
+    write("net.py", """
+        import torch
+        from einops import einsum
+        from einops.layers.torch import Rearrange
+
+
+        def f(x, y):
+            (rows, dim), (keys, _) = x.shape, y.shape
+            swapped = Rearrange("row dim -> dim row")(x)
+            scores = einsum(x, y, "row dim, key dim -> key row")
+
+
+        f(torch.ones(4, 4), torch.ones(4, 4))
+        """)  # fmt: skip
+    tensors = cli("annotate", "net.py", "--format=json", run("net.py")).json["tensors"]
+    assert [tensor["dims"] for tensor in tensors] == [["dim", "rows"], ["keys", "rows"]]
 
 
 def test_one_run_gives_notes_that_hold_at_other_sizes_with_a_cache_and_in_bfloat16(

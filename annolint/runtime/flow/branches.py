@@ -13,7 +13,7 @@ from annolint.runtime.calls import Call
 from annolint.runtime.flow.frames import Frame, variable
 from annolint.runtime.flow.indexing import FEW, ONE, shortened
 from annolint.runtime.flow.shadows import Array, Precision, Shadow, Source, is_sequence
-from annolint.runtime.flow.syntax import mentions_cache, targets
+from annolint.runtime.flow.syntax import mentions_cache, reference, targets
 from annolint.runtime.flow.terms import InputAxis, Origin, Term, of_atom, product, symbol
 from annolint.runtime.instrument import own_nodes
 
@@ -91,7 +91,7 @@ class Branch(NamedTuple):
     defaulted: set[str]
     """Filled in if they are None."""
     optional: set[str]
-    """Assigned in one arm only of a test of sizes."""
+    """Assigned under a test of sizes."""
     shortcut: Shortcut
 
     @property
@@ -105,6 +105,12 @@ class Branch(NamedTuple):
         for name, axis in self.lengthened:
             if name in arrays:
                 arrays[name] = grown(arrays[name], axis, label)
+            elif name.count(".") == 1:
+                holder, member = name.split(".")
+                owner = variable(call, holder)
+                frame.memory.store(
+                    owner, member, grown(frame.memory.stored(owner, member), axis, label)
+                )
         for name in self.recast & arrays.keys():
             precision = arrays[name].precision
             if precision and precision.source is Source.WRITTEN:
@@ -122,17 +128,16 @@ class Branch(NamedTuple):
 def read_branch(node: ast.If) -> Branch:
     arms = [*node.body, *node.orelse]
     lengthened = [
-        (name.id, axis)
+        (name, axis)
         for statement in (own_nodes(arms) if _hangs_on_state(node.test) else ())
         if isinstance(statement, ast.Assign)
-        for name in targets(statement.targets[0])
-        if isinstance(name, ast.Name)
-        for axis in _lengthened_axes(statement.value, name.id)
+        for name in filter(None, map(reference, targets(statement.targets[0])))
+        for axis in _lengthened_axes(statement.value, name)
     ]
     recast = _stored(arms) if "dtype" in ast.unparse(node.test) else set()
     defaulted = (_stored(node.body) - _stored(node.orelse)) & _compared(node.test, ast.Is)
     shortcut = read_shortcut([node.test], arms)
-    optional = _stored(node.body) ^ _stored(node.orelse) if shortcut.comparisons else set()
+    optional = _stored(arms) if shortcut.comparisons else set()
     return Branch(lengthened, recast, defaulted, optional, shortcut)
 
 

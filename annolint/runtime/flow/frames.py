@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -72,6 +73,10 @@ class Frame:
         """The comparisons that found a size at a special value, each with that size."""
         self.yielded: dict[ast.expr, list[Shadow]] = {}
         """What each comprehension has given so far."""
+        self.loops: dict[ast.For, Shadow] = {}
+        """What each loop runs over; for `range(n)`, the `n`."""
+        self.counts: dict[str, Term] = {}
+        """For a list that a loop has filled, the number of turns."""
         self.calling: ast.Call | None = None
         """The call whose arguments are all evaluated."""
         self.returned: Return | None = None
@@ -177,7 +182,7 @@ class Frame:
         is_model = node.name == "forward" and not self.is_in_model
         self.is_in_model |= is_model
         if not self.is_building and (not self.has_inputs or (is_model and self._is_one_step())):
-            self._take_inputs(values)
+            self._take_inputs(values, f"{type(receiver).__name__}.{node.name}")
         if self.caller and node.name == "__init__":
             self.give_back(None)
 
@@ -218,7 +223,7 @@ class Frame:
             return through(self.memory, layers[start : identities.index(until)], use)
         return None
 
-    def _take_inputs(self, values: dict[str, Any]) -> None:
+    def _take_inputs(self, values: dict[str, Any], function: str) -> None:
         """The first call that is handed tensors has the model's inputs, whatever made them."""
         inputs = {n: v for n, v in values.items() if not is_a(v, "torch.nn", "Parameter")}
         for name, value in values.items():
@@ -232,8 +237,19 @@ class Frame:
         self.memory.epoch += 1
         seen: dict[int, Array] = {}
         for name, value in inputs.items():
-            shadow = self._as_input(name, self.variables.pop(name), value, seen)
+            # What `attend(x, x)` shows to be equal need not be so in `attend(x, memory)`.
+            aliases = "=".join(other for other, given in inputs.items() if given is value)
+            shadow = self._as_input(f"{function}.{aliases}", self.variables.pop(name), value, seen)
             self.variables |= {name: shadow} if name in values else {}
+
+    def take_batch(self, call: Call, names: Iterable[str]) -> None:
+        """What a loop outside the model hands out, as a data loader does, is an input too."""
+        for name in self.variables.keys() & names:
+            value = variable(call, name)
+            if not is_a(value, "torch.nn", "Parameter"):
+                label = f"{self.function} loop {name}"
+                self.variables[name] = self._as_input(label, self.variables[name], value, {})
+        self.given.clear()
 
     def _as_input(self, name: str, shadow: Shadow, value: Any, seen: dict[int, Array]) -> Shadow:
         if is_sequence(shadow):
@@ -243,7 +259,7 @@ class Frame:
             return shadow
         if id(value) not in seen:
             rank, dtype = len(shadow.axes), shadow.precision.dtype
-            labels = (InputAxis(f"{self.function}.{name}", axis, rank) for axis in range(rank))
+            labels = (InputAxis(name, axis, rank) for axis in range(rank))
             atoms = [Atom(Origin.INPUT, *pair) for pair in zip(labels, shadow.shape, strict=True)]
             self.given |= zip(atoms, shadow.axes, strict=True)
             source = Source.INPUT if shadow.precision.is_floating else Source.WRITTEN

@@ -29,7 +29,7 @@ from annolint.runtime.flow.shadows import (
     storable,
     tensor_facts,
 )
-from annolint.runtime.flow.syntax import operands
+from annolint.runtime.flow.syntax import mapped, operands
 from annolint.runtime.flow.terms import Origin, Term, number, product, symbol
 from annolint.runtime.objects import dtype_name, is_a
 from annolint.runtime.plan import Moment, Point, Probe
@@ -63,6 +63,9 @@ class Interpreter:
         for part in parts:
             is_last = part is parts[-1]
             yield from self.probes(part, node if isinstance(node, ast.Call) and is_last else None)
+        # Its results are found again by their identity.
+        for body in mapped(node):
+            yield from self.probes(body)
         if isinstance(node, ast.ListComp | ast.GeneratorExp) and parts:
             yield Point.at(Moment.VALUE, node.elt), partial(self._collect, node)
         yield Point.at(Moment.VALUE, node), partial(self._evaluate, node, parts, pending)
@@ -109,6 +112,7 @@ def assign(frame: Frame, call: Call, target: ast.expr, shadow: Shadow, is_litera
         shadow = frame.named(shadow, label, frame.is_building)
     if isinstance(target, ast.Name):
         value = variable(call, target.id)
+        frame.counts.pop(target.id, None)
         frame.variables[target.id] = storable(frame.memory.fit(shadow, value, label, frame.origin))
     elif isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name):
         frame.memory.store(variable(call, target.value.id), target.attr, shadow)
@@ -212,7 +216,7 @@ def _subscript(frame: Frame, node: ast.Subscript, value: object) -> Shadow:
             axes = index(owner, (key,) if isinstance(node.slice, ast.List) else key, frame.equate)
         return Array(tuple(axes), owner.precision)
     if type(key) is str and type(value) is int:
-        return symbol(Origin.SETTING, ("item", key), value)
+        return frame.memory.attribute(owner.value, key, value)
     if type(key) is slice:
         return owner[slice(*(part and part.size for part in (key.start, key.stop, key.step)))]
     return owner[key.size]

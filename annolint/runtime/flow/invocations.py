@@ -8,7 +8,7 @@ from typing import Any
 
 from annolint.runtime.flow.frames import Frame, Method, callee_name
 from annolint.runtime.flow.indexing import Axes
-from annolint.runtime.flow.layers import INHERITED, remember_arguments
+from annolint.runtime.flow.layers import INHERITED, remember_arguments, torch_class
 from annolint.runtime.flow.results import function_axes, module_axes, result_precision
 from annolint.runtime.flow.shadows import (
     Array,
@@ -24,7 +24,8 @@ from annolint.runtime.flow.terms import Term, number, product, total
 from annolint.runtime.flow.uses import Use
 from annolint.runtime.tape import MISSING
 
-_EINOPS = ("rearrange", "repeat", "reduce")
+_EINOPS = dict.fromkeys(("rearrange", "repeat", "reduce"), "einops") | {"einsum": "einsum"}
+_CUTS = ("split", "chunk", "unbind", "tensor_split")
 _TENSOR_CLASSES = ("Tensor", "FloatTensor", "LongTensor")
 
 
@@ -43,6 +44,8 @@ class Invocation:
 
     def of(self, node: ast.Call) -> Shadow:
         callee = self.frame.operand(node.func)
+        if node.args and isinstance(node.args[0], ast.Name):
+            self.use = self.use._replace(turns=self.frame.counts.get(node.args[0].id))
         if type(callee) is Method:
             return self._method(*callee)
         function, returned = callee.value, self.frame.returned
@@ -64,7 +67,7 @@ class Invocation:
         if home in ("builtins", "math"):
             return self._builtin(function)
         if home.startswith("torch") or (home.startswith("einops") and name in _EINOPS):
-            return self.operation("einops" if home.startswith("einops") else name)
+            return self.operation(_EINOPS[name] if home.startswith("einops") else name)
         if not self.use.shapes:
             return None
         use = self.use._replace(name=f"{name} {getattr(node.func, 'id', '')}")
@@ -122,11 +125,20 @@ class Invocation:
         waiting = iter(results)
         shadows = []
         for element, facts in zip(self.elements, self.facts, strict=True):
-            shadow = facts and Array(
-                tuple(next(waiting, ())), result_precision(use, facts.dtype, module, is_torch)
+            # An LSTM's state is a pair of like tensors.
+            inner = facts or (tensor_facts(element[0]) if _is_lstm_state(module, element) else None)
+            shadow = inner and Array(
+                tuple(next(waiting, ())), result_precision(use, inner.dtype, module, is_torch)
             )
             # Unwatched code may hand on a tensor that watched code has made.
             if facts and not is_torch and all(a.identity != id(element) for a in use.arrays):
                 shadow = self.memory.known(element) or shadow
             shadows.append(shadow)
-        return shadows[0] if elements_of(self.value) is None else tuple(shadows)
+        if elements_of(self.value) is None:
+            return shadows[0]
+        # How many pieces there are is a size, and no number that the code fixes.
+        return shadows if is_torch and use.name in _CUTS else tuple(shadows)
+
+
+def _is_lstm_state(module: object, element: object) -> bool:
+    return type(element) is tuple and is_module(module) and torch_class(module) == "LSTM"

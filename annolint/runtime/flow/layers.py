@@ -1,4 +1,4 @@
-"""The axes that torch's own layers give, in terms of what their constructors were passed."""
+"""The axes that torch's layers give, by their constructors' arguments, and their functional forms."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from types import FunctionType
 
-from annolint.runtime.flow.indexing import Axes
-from annolint.runtime.flow.operations import RULES, resize, rule
+from annolint.runtime.flow.indexing import FEW, Axes
+from annolint.runtime.flow.operations import RULES, rule
 from annolint.runtime.flow.shadows import (
     Array,
     Memory,
@@ -19,8 +19,9 @@ from annolint.runtime.flow.shadows import (
     flatten,
     is_sequence,
 )
-from annolint.runtime.flow.terms import Term, number, term_of
+from annolint.runtime.flow.terms import Origin, Term, number, symbol, term_of
 from annolint.runtime.flow.uses import Use
+from annolint.runtime.objects import dtype_name
 
 INHERITED = "super().forward"
 _KEEPS_SHAPE = re.compile(
@@ -72,11 +73,15 @@ def remember_arguments(memory: Memory, module: object, constructor: object, use:
                 memory.store(module, "bias", Array(axes[:1]))
 
 
-def layer_axes(memory: Memory, module: object, use: Use) -> Axes | None:
-    """None for a layer with no rule."""
+def layer_axes(memory: Memory, module: object, use: Use) -> Axes | tuple[Axes, ...] | None:
+    """As a `Rule` gives them; None for a layer with no rule."""
 
     def setting(name: str, default: object = None) -> Shadow:
         return memory.attribute(module, name, fields(module).get(name, default))
+
+    def apply(operation: str, *args: Shadow, **keywords: Shadow) -> Axes:
+        given = use._replace(name=operation, args=[use.args[0], *args], keywords=keywords)
+        return list(RULES[operation](given))
 
     kind, axes = torch_class(module), use.axes
     if not kind and use.name == INHERITED:
@@ -91,16 +96,33 @@ def layer_axes(memory: Memory, module: object, use: Use) -> Axes | None:
         return [*axes, setting("embedding_dim")]
     if kind in _RECURRENT:
         use.equate(axes[-1], setting("input_size"))
-        width = setting("proj_size" if fields(module)["proj_size"] else "hidden_size")
-        return [*axes[:-1], width * (1 + fields(module)["bidirectional"])]
+        ways, is_projected = 1 + fields(module)["bidirectional"], fields(module)["proj_size"]
+        width = setting("proj_size" if is_projected else "hidden_size")
+        batch = axes[0 if fields(module)["batch_first"] else 1] if len(axes) == 3 else None
+        state = [setting("num_layers") * ways, batch, None if is_projected else width]
+        return [*axes[:-1], width * ways], state
+    if kind.removesuffix("Cell") in _RECURRENT:
+        return [*axes[:-1], setting("hidden_size")]
+    if kind == "MultiheadAttention":
+        query, key = (array.axes for array in use.arrays[:2])
+        batch, length = (0, 1) if fields(module)["batch_first"] else (1, 0)
+        return axes, [query[batch], query[length], key[length]] * (len(axes) == 3)
+    if type(module).__module__.startswith("einops.layers") and "pattern" in fields(module):
+        names = fields(module)["axes_lengths"]
+        sizes = {name: memory.attribute(module, name, size) for name, size in names.items()}
+        return apply("einops", fields(module)["pattern"], **sizes)
+    if re.fullmatch(r"\w+Pad\dd", kind):
+        return apply("pad", setting("padding"))
+    if kind == "PixelShuffle":
+        return apply("pixel_shuffle", setting("upscale_factor"))
     if kind == "LayerNorm":
         use.equate(axes[-1], setting("normalized_shape")[-1])
     if kind == "Flatten":
-        dims = (number(fields(module)[name]) for name in ("start_dim", "end_dim"))
-        return list(RULES["flatten"](use._replace(args=[use.args[0], *dims])))
+        return apply("flatten", setting("start_dim"), setting("end_dim"))
     if kind.startswith(("Adaptive", "Upsample")):
-        size = setting("output_size") or setting("size")
-        return resize(use._replace(args=[use.args[0], size, setting("scale_factor")]))
+        return apply(
+            "interpolate", setting("output_size") or setting("size"), setting("scale_factor")
+        )
     if match := re.fullmatch(r"(Conv|ConvTranspose|MaxPool|AvgPool)(\d)d", kind):
         count = int(match[2])
         window = [setting(name, 1) for name in _WINDOW]
@@ -126,11 +148,21 @@ def through(memory: Memory, layers: Sequence[object], use: Use) -> Array | None:
     return array
 
 
+def decided_axes(memory: Memory, module: object, shape: tuple[int, ...]) -> Axes:
+    """The axes that the end of a `Sequential` fixes, whatever its earlier layers do."""
+    is_row = torch_class(module) == "Sequential"
+    layers = list(fields(module)["_modules"].values()) if is_row else []
+    shaping = [layer for layer in layers if not _KEEPS_SHAPE.fullmatch(type(layer).__name__)]
+    blank = Array(tuple(symbol(Origin.UNKNOWN, *pair) for pair in enumerate(shape)))
+    result = shaping and through(memory, shaping[-1:], Use("", [blank], {}, (), lambda *_: None))
+    return [axis if axis.is_settled else None for axis in (result or blank).axes]
+
+
 def layer_precision(module: object, given: Array) -> Precision | None:
     weight = fields(module).get("_parameters", {}).get("weight")
     if weight is None or "Norm" in type(module).__name__:
         return given.precision
-    return Precision(str(weight.dtype).removeprefix("torch."), Source.MODEL)
+    return Precision(dtype_name(weight.dtype), Source.MODEL)
 
 
 def _each(given: Shadow, count: int) -> Sequence[Term]:
@@ -172,3 +204,55 @@ def _pool(use: Use) -> Axes:
         return [*use.axes[:-count], *[None] * count]
     stride, padding = use.get(2, "stride") or kernel, use.get(3, "padding", default=0)
     return [*use.axes[:-count], *_slide(use.axes[-count:], kernel, stride, padding, 1)]
+
+
+@rule("linear")
+def _linear(use: Use) -> Axes:
+    weight = use.arrays[1].axes
+    use.equate(use.axes[-1], weight[-1])
+    return [*use.axes[:-1], *weight[:-1]]
+
+
+@rule("embedding")
+def _embedding(use: Use) -> Axes:
+    return [*use.axes, use.arrays[1].axes[1]]
+
+
+@rule("scaled_dot_product_attention")
+def _attention(use: Use) -> Axes:
+    return [*use.axes[:-1], use.arrays[2].axes[-1]]
+
+
+@rule("pad")
+def _pad(use: Use) -> Axes:
+    axes = use.axes
+    for position, amount in enumerate(use.get(1, "pad")):
+        axes[-1 - position // 2] += amount
+    return axes
+
+
+@rule("interpolate adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool1d adaptive_max_pool2d")
+def _resize(use: Use) -> Axes:
+    spatial, size = use.axes[2:], use.get(1, "size", "output_size")
+    if size is None:
+        scale = use.get(2, "scale_factor")
+        up, down = scale.as_integer_ratio() if type(scale) is float else (scale, 1)
+        return [*use.axes[:2], *(n * up // down if down <= FEW else None for n in spatial)]
+    return [*use.axes[:2], *([size] * len(spatial) if isinstance(size, Term) else size)]
+
+
+@rule("grid_sample")
+def _sample(use: Use) -> Axes:
+    return [*use.axes[:2], *use.arrays[1].axes[1:-1]]
+
+
+@rule("pixel_shuffle")
+def _shuffle(use: Use) -> Axes:
+    (*batch, channels, height, width), factor = use.axes, use.get(1, "upscale_factor")
+    return [*batch, channels / (factor * factor), height * factor, width * factor]
+
+
+@rule("pad_packed_sequence pad_sequence")
+def _pad_sequences(use: Use) -> Axes:
+    lengths = [None, Origin.DATA] if use.get(1, "batch_first") is True else [Origin.DATA, None]
+    return [*lengths, *use.axes[1:]]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, cast
 
 from annolint.runtime.calls import Call
 from annolint.runtime.flow.frames import Frame, globals_of, variable
@@ -88,7 +89,10 @@ def _bare(sizes: dict[str, Term], call: Call) -> dict[str, Term]:
 
 
 def _members(holder: object, memory: Memory, depth: int = 0) -> Iterator[tuple[str, Shadow]]:
-    if not attribute_names(holder):
+    if issubclass(type(holder), dict):
+        keys = islice(dict.keys(cast(dict[object, object], holder)), MAX_SETTINGS)
+        values = {key: peek(holder, key) for key in keys if type(key) is str and key.isidentifier()}
+    elif not attribute_names(holder):
         slots = getattr(type(holder), "_fields", None) or getattr(type(holder), "__slots__", ())
         values = {name: peek(holder, name) for name in slots}
     else:

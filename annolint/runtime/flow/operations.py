@@ -49,14 +49,14 @@ def _solved(sizes: Axes, whole: Term) -> Axes:
     maximum minimum eq ne lt le gt ge logical_and logical_or logical_xor bitwise_and bitwise_or
     masked_fill lerp addcmul addcdiv isclose complex polar clamp clip broadcast_tensors"""
 )
-def elementwise(use: Use) -> Axes:
+def _elementwise(use: Use) -> Axes:
     return broadcast([array.axes for array in use.arrays], use.equate)
 
 
 @rule("where nonzero argwhere")
 def _positions(use: Use) -> Axes:
     if use.name == "where" and len(use.args) + len(use.keywords) > 1:
-        return elementwise(use)
+        return _elementwise(use)
     return [Origin.DATA, number(len(use.axes))][: len(use.shapes[0])]
 
 
@@ -127,7 +127,7 @@ def _dims(use: Use, position: int = 1) -> Sequence[int]:
 @rule("median nansum nanmean norm linalg_norm linalg_vector_norm count_nonzero")
 def _reduce(use: Use) -> Axes:
     if len(use.arrays) > 1:
-        return elementwise(use)
+        return _elementwise(use)
     if not use.shapes[0]:
         return []
     dims = _dims(use, 2 if "norm" in use.name else 1)
@@ -162,19 +162,20 @@ def _interleave(use: Use) -> Axes:
     return _with(axes, dim, axes[dim] * times if isinstance(times, Term) else Origin.DATA)
 
 
-@rule("cat concat concatenate stack")
+@rule("cat concat concatenate stack hstack vstack")
 def _join(use: Use) -> Axes:
     given = use.get(0, "tensors")
     # A cache starts from an empty tensor of any rank.
     shapes = [array.axes for array in given if use.name == "stack" or array.shape != (0,)]
-    dim = term_of(use.get(1, "dim", "axis", default=0)).size % len(use.shapes[0])
+    rank = len(use.shapes[0])
+    default = int(use.name == "hstack" and rank > 1)
+    dim = term_of(use.get(1, "dim", "axis", default=default)).size % rank
     columns = list(zip(*shapes, strict=True))
-    is_counted = type(given) is tuple
-    if use.name == "stack":
-        joined = number(len(given)) if is_counted else None
-    else:
-        joined = total(columns[dim]) if is_counted else None
-        del columns[dim]
+    lengths = [ONE] * len(given) if use.name == "stack" else columns.pop(dim)
+    joined = total(lengths) if type(given) is tuple else None
+    if use.turns and use.turns.size == len(given) and len(set(lengths)) == 1:
+        # With one turn, nothing shows whether all pieces are alike.
+        joined = use.turns * lengths[0] if len(given) > 1 or use.name == "stack" else None
     axes: Axes = [agree(column, use.equate) for column in columns]
     return [*axes[:dim], joined, *axes[dim:]]
 
@@ -185,22 +186,23 @@ def _chunk(use: Use) -> Axes | tuple[Axes, ...]:
     length = use.axes[dim]
     if length.is_settled and not length.size % count.size:
         return _with(use.axes, dim, length // count)
-    return _pieces(use, dim, (length + count - 1) // count)
+    return _pieces(use, dim, (length + count - 1) // count, count - 1)
 
 
 @rule("split split_with_sizes")
 def _split(use: Use) -> tuple[Axes, ...]:
     dim, sizes = use.dim(2), use.get(1, "split_size", "split_size_or_sections", "split_sizes")
     if isinstance(sizes, Term):
-        return _pieces(use, dim, sizes)
+        return _pieces(use, dim, sizes, (use.axes[dim] - 1) // sizes)
     return tuple(_with(use.axes, dim, size) for size in sizes)
 
 
-def _pieces(use: Use, dim: int, size: Term) -> tuple[Axes, ...]:
-    whole = len(use.shapes) - 1
+def _pieces(use: Use, dim: int, size: Term, whole: Term) -> tuple[Axes, ...]:
+    """So many whole pieces, and the rest."""
     last = use.axes[dim] - size * whole
     is_even = last.is_settled and last.size == size.size
-    return tuple(_with(use.axes, dim, n) for n in [*[size] * whole, size if is_even else last])
+    lengths = [*[size] * (len(use.shapes) - 1), size if is_even else last]
+    return tuple(_with(use.axes, dim, length) for length in lengths)
 
 
 @rule("narrow")
@@ -234,7 +236,7 @@ def _select(use: Use, dim: int | None = None) -> Axes:
 
 
 @rule("matmul mm bmm baddbmm addmm")
-def matmul(use: Use) -> Axes:
+def _matmul(use: Use) -> Axes:
     left, right = (array.axes for array in use.arrays[-2:])
     use.equate(left[-1], right[-2:][0])
     batch = broadcast([left[:-2], right[:-2]], use.equate)
@@ -246,22 +248,46 @@ def _outer(use: Use) -> Axes:
     return [array.axes[0] for array in use.arrays]
 
 
+@rule("tensordot")
+def _contract(use: Use) -> Axes:
+    left, right = (array.axes for array in use.arrays)
+    dims = use.get(2, "dims", default=number(2))
+    if isinstance(dims, Term):
+        return [*left[: len(left) - dims.size], *right[dims.size :]]
+    return [
+        axis
+        for axes, summed in zip((left, right), dims, strict=True)
+        for place, axis in enumerate(axes)
+        if place not in [dim.size % len(axes) for dim in summed]
+    ]
+
+
+@rule("cdist")
+def _distances(use: Use) -> Axes:
+    left, right = (array.axes for array in use.arrays)
+    return [*broadcast([left[:-2], right[:-2]], use.equate), left[-2], right[-2]]
+
+
+@rule("diag_embed")
+def _diagonal(use: Use) -> Axes:
+    return [*use.axes, use.axes[-1]] if len(use.args) + len(use.keywords) == 1 else []
+
+
+@rule("rot90")
+def _rotate(use: Use) -> Axes:
+    axes, (first, second) = (
+        use.axes,
+        (dim.size for dim in use.get(2, "dims", default=(0 * ONE, ONE))),
+    )
+    if use.get(1, "k", default=ONE).size % 2:
+        axes[first], axes[second] = axes[second], axes[first]
+    return axes
+
+
 @rule("meshgrid")
 def _grid(use: Use) -> Axes:
     axes = [array.axes[0] for array in use.arrays]
     return [*axes[1::-1], *axes[2:]] if use.keywords.get("indexing") == "xy" else axes
-
-
-@rule("linear")
-def _linear(use: Use) -> Axes:
-    weight = use.arrays[1].axes
-    use.equate(use.axes[-1], weight[-1])
-    return [*use.axes[:-1], *weight[:-1]]
-
-
-@rule("embedding")
-def _embedding(use: Use) -> Axes:
-    return [*use.axes, use.arrays[1].axes[1]]
 
 
 @rule("one_hot")
@@ -290,36 +316,15 @@ def _complex(use: Use) -> Axes:
     return use.axes[:-1]
 
 
-@rule("scaled_dot_product_attention")
-def _attention(use: Use) -> Axes:
-    return [*use.axes[:-1], use.arrays[2].axes[-1]]
-
-
-@rule("pad")
-def _pad(use: Use) -> Axes:
-    axes = use.axes
-    for position, amount in enumerate(use.get(1, "pad")):
-        axes[-1 - position // 2] += amount
-    return axes
-
-
 @rule("unfold")
 def _unfold(use: Use) -> Axes:
+    if len(use.shapes[0]) < len(use.axes):  # `F.unfold`, which cuts patches out of images.
+        return [use.axes[0], None, None]
     dim, size, step = use.dim(1, "dimension"), use.get(2, "size"), use.get(3, "step")
     return [*_with(use.axes, dim, (use.axes[dim] - size) // step + 1), size]
 
 
-@rule("interpolate adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool1d adaptive_max_pool2d")
-def resize(use: Use) -> Axes:
-    spatial, size = use.axes[2:], use.get(1, "size", "output_size")
-    if size is None:
-        scale = use.get(2, "scale_factor")
-        scale = int(scale) if type(scale) is float and scale.is_integer() else scale
-        return [*use.axes[:2], *(None if type(scale) is float else n * scale for n in spatial)]
-    return [*use.axes[:2], *([size] * len(spatial) if isinstance(size, Term) else size)]
-
-
-@rule("zeros ones empty rand randn new_zeros new_ones new_empty FloatTensor Tensor")
+@rule("zeros ones empty rand randn new_zeros new_ones new_empty")
 def _create(use: Use) -> Axes:
     return [_size(size) for size in use.sizes(int(use.name.startswith("new_")))]
 
@@ -329,12 +334,14 @@ def _fill(use: Use) -> Axes:
     sizes: list[Shadow] = [
         given for given in (*use.args, use.keywords.get("size")) if is_sequence(given)
     ]
-    return [_size(size) for size in sizes[0]] if sizes else elementwise(use)
+    return [_size(size) for size in sizes[0]] if sizes else _elementwise(use)
 
 
-@rule("tensor as_tensor new_tensor LongTensor")
+@rule("tensor as_tensor new_tensor Tensor FloatTensor LongTensor")
 def _literal(use: Use) -> Axes:
     data = use.args[int(use.name == "new_tensor")]
+    if isinstance(data, Term) and use.name.endswith("Tensor"):
+        return _create(use)
     if isinstance(data, Array):
         return list(data.axes)
     axes: Axes = []
@@ -368,9 +375,14 @@ def _square(use: Use) -> Axes:
 
 @rule("einsum")
 def _einsum(use: Use) -> Axes:
-    inputs, output = use.args[0].replace(" ", "").replace("...", ".").split("->")
+    # torch's pattern comes first and has letters; that of einops comes last and has words.
+    is_torch = type(use.args[0]) is str
+    pattern, axis = (use.args[0], r"\w|\.") if is_torch else (use.args[-1], r"\w+|\.")
+    *inputs, output = (
+        re.findall(axis, side) for side in re.split(",|->", pattern.replace("...", "."))
+    )
     seen: dict[str, list[Sequence[Term]]] = {}
-    for letters, array in zip(inputs.split(","), use.arrays, strict=True):
+    for letters, array in zip(inputs, use.arrays, strict=True):
         axes, extra = list(array.axes), len(array.axes) - len(letters) + 1
         for letter in letters:
             taken = [axes.pop(0) for _ in range(extra if letter == "." else 1)]

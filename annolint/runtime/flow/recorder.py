@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from annolint.runtime import conditions
 from annolint.runtime.calls import Call
@@ -64,6 +65,8 @@ class Sample(NamedTuple):
     """Whether the names were read after the assignment, and not before it."""
     path: int = 0
     """The same for one chain of callers, in every run."""
+    occasion: int = 0
+    """The same until the model gets new inputs."""
 
 
 class _History:
@@ -159,7 +162,7 @@ class _File:
             elif isinstance(node, ast.If):
                 yield from self._branch(node)
             elif isinstance(node, ast.For):
-                yield Point.at(Moment.BODY, node), partial(self._iterate, node)
+                yield from self._loop(node)
             elif isinstance(node, Simple):
                 yield from self._statement(node, exits)
 
@@ -170,6 +173,17 @@ class _File:
             yield Point.at(Moment.VALUE, comparison), partial(self._discard, comparison)
         if branch.matters:
             yield Point.at(Moment.AFTER, node), partial(self._branched, node, branch)
+
+    def _loop(self, node: ast.For) -> Probes:
+        items: Any = node.iter
+        is_range = getattr(getattr(items, "func", None), "id", "") == "range"
+        if is_range and len(items.args) == 1 and not isinstance(items.args[0], ast.Starred):
+            items = items.args[0]
+        yield from self.interpreter.probes(items)
+        yield Point.at(Moment.VALUE, items), partial(self._begin_loop, node, items)
+        yield Point.at(Moment.BODY, node), partial(self._iterate, node)
+        if lists := syntax.appended(node):
+            yield Point.at(Moment.AFTER, node), partial(self._end_loop, node, lists)
 
     def _statement(self, node: Simple, exits: Shortcut) -> Probes:
         value = node.value
@@ -204,15 +218,41 @@ class _File:
     def _enter(self, node: Definition, call: Call, _: object) -> None:
         self.interpreter.frame(call).enter(call, node)
 
+    def _begin_loop(self, node: ast.For, items: ast.expr, call: Call, _: object) -> None:
+        frame = self.interpreter.frame(call)
+        frame.loops[node] = storable(frame.operand(items))
+        frame.operands.pop(items, None)
+
     def _iterate(self, node: ast.For, call: Call, _: object) -> None:
-        assign(self.interpreter.frame(call), call, node.target, None, is_literal=False)
+        frame = self.interpreter.frame(call)
+        items = frame.loops.get(node)
+        row = Array(items.axes[1:], items.precision) if isinstance(items, Array) else None
+        assign(frame, call, node.target, row, is_literal=False)
+        if row is None and not (frame.has_inputs or frame.is_building):
+            frame.take_batch(call, filter(None, map(syntax.reference, syntax.targets(node.target))))
+
+    def _end_loop(self, node: ast.For, lists: list[str], call: Call, _: object) -> None:
+        frame = self.interpreter.frame(call)
+        items = frame.loops.get(node)
+        turns = items.axes[0] if isinstance(items, Array) else items
+        if isinstance(turns, Term):
+            frame.counts |= dict.fromkeys(lists, turns)
 
     def _branched(self, node: ast.If, branch: Branch, call: Call, _: object) -> None:
         frame = self.interpreter.frame(call)
         branch.allow_for(frame, call, frame.label(node))
 
     def _discard(self, value: ast.expr, call: Call, _: object) -> None:
-        self.interpreter.frame(call).operands.pop(value, None)
+        frame = self.interpreter.frame(call)
+        result = frame.operands.pop(value, None)
+        # `x.transpose_(1, 2)` changes every variable that holds the tensor.
+        if isinstance(result, Array) and syntax.is_in_place(value):
+            same = (
+                n
+                for n, s in frame.variables.items()
+                if getattr(s, "identity", 0) == result.identity
+            )
+            frame.variables |= dict.fromkeys(same, result)
 
     def _read_target(self, node: ast.AugAssign, call: Call, _: object) -> None:
         name = syntax.reference(node.target)
@@ -284,6 +324,7 @@ class _File:
             shadow.axes, shadow.precision,
             names, references, self._symbols(scope, visible),
             own.precisions, fits_model, frame.is_building, is_assigned, frame.path,
+            hash((os.getpid(), self.interpreter.memory.epoch)),
         )  # fmt: skip
         if history.is_news(sample):
             history.count += 1

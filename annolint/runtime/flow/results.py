@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from annolint.runtime.flow.indexing import ONE, Axes, shortened
-from annolint.runtime.flow.layers import layer_axes, layer_precision
+from annolint.runtime.flow.layers import decided_axes, layer_axes, layer_precision
 from annolint.runtime.flow.operations import RULES
 from annolint.runtime.flow.shadows import Array, Memory, Precision, Source, flatten
 from annolint.runtime.flow.terms import Origin, Term
@@ -26,8 +26,7 @@ def function_axes(use: Use, is_torch: bool, has_cache: bool) -> list[Axes]:
     name = use.name.removesuffix("_") if is_torch else ""
     if name in RULES:
         with contextlib.suppress(*ODD_ARGUMENTS):
-            axes = RULES[name](use._replace(name=name))
-            return list(axes) if isinstance(axes, tuple) else [axes] * len(use.shapes)
+            return _for_each(RULES[name](use._replace(name=name)), use)
         return [[None] * len(shape) for shape in use.shapes]
     if _ATTENTION.search(use.name) and (attended := _attended(use)):
         return attended
@@ -56,12 +55,20 @@ def function_axes(use: Use, is_torch: bool, has_cache: bool) -> list[Axes]:
 def module_axes(memory: Memory, module: object, use: Use, is_cache: bool) -> list[Axes]:
     with contextlib.suppress(*ODD_ARGUMENTS):
         if (axes := layer_axes(memory, module, use)) is not None:
-            return [axes, *([None] * len(shape) for shape in use.shapes[1:])]
+            return _for_each(axes, use)
     if is_cache:
         return function_axes(use, is_torch=False, has_cache=True)
     stored = [memory.stored(module, name) for name in memory.stored_names(module)]
     settings = [term for term in flatten(stored) if isinstance(term, Term)]
-    return [_matched(shape, use, (), settings) for shape in use.shapes]
+    results = [_matched(shape, use, (), settings) for shape in use.shapes]
+    with contextlib.suppress(*ODD_ARGUMENTS):
+        decided = decided_axes(memory, module, use.shapes[0])
+        results[0] = [sure or kept for sure, kept in zip(decided, results[0], strict=True)]
+    return results
+
+
+def _for_each(axes: Axes | tuple[Axes, ...], use: Use) -> list[Axes]:
+    return list(axes) if isinstance(axes, tuple) else [axes] * len(use.shapes)
 
 
 def _attended(use: Use) -> list[Axes] | None:
@@ -105,21 +112,28 @@ def _matched(
         for place in places:
             if axes[place] or not unused or unused[end].size != shape[place]:
                 break
+            # Where axes come or go, equal sizes leave open which of them stayed.
+            is_shifted = end and len(shape) != len(model.axes)
+            if is_shifted and len({a for a in model.axes if a.size == shape[place]}) > 1:
+                break
             axes[place] = unused.pop(end)
     given = [
         term for term in flatten([*use.args, *use.keywords.values()]) if isinstance(term, Term)
     ]
     others = [axis for array in arrays if array is not model for axis in array.axes]
-    offered = [*unused, *others, *(t for t in (*given, *settings) if not t.is_number)]
+    offered = [*unused, *others, *(term for term in given if not term.is_number)]
+    # A layer's settings give its width, and match a length only by chance.
+    widths = [term for term in settings if not term.is_number]
+    width = 1 if len(shape) > 3 else len(shape) - 1
     for place, size in enumerate(shape):
-        fitting = {term for term in offered if term.size == size}
+        fitting = {t for t in (*offered, *widths * (place == width)) if t.size == size}
         if axes[place] is None and size == 1:
             axes[place] = ONE if fitting <= {ONE} and len(shape) > len(model.axes) > 0 else None
         elif axes[place] is None and len(fitting) == 1:
             axes[place] = fitting.pop()
     # A layer may map its input to a width that happens to be the same.
     if axes and axes[-1]:
-        rivals = {t for t in settings if t.size == shape[-1] and not t.is_number} - {axes[-1]}
+        rivals = {term for term in widths if term.size == shape[-1]} - {axes[-1]}
         axes[-1] = None if rivals else axes[-1]
     return axes
 

@@ -35,6 +35,27 @@ def _unwrapped(node: ast.AST) -> Iterator[ast.expr]:
         yield node
 
 
+def mapped(node: ast.expr) -> list[ast.expr]:
+    """The body in `map(lambda t: …, ts)`. Other lambdas may run under any call, so none is followed."""
+    is_map = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "map"
+    functions = node.args[:1] if isinstance(node, ast.Call) and is_map else []
+    return [part for f in functions if isinstance(f, ast.Lambda) for part in _unwrapped(f.body)]
+
+
+def appended(loop: ast.For) -> list[str]:
+    """The lists that gain an element in every turn of a loop."""
+    if any(isinstance(node, ast.Break | ast.Continue) for node in own_nodes(loop.body)):
+        return []
+    calls = (s.value for s in loop.body if isinstance(s, ast.Expr))
+    methods = (call.func for call in calls if isinstance(call, ast.Call))
+    owners = (m.value for m in methods if isinstance(m, ast.Attribute) and m.attr == "append")
+    return [owner.id for owner in owners if isinstance(owner, ast.Name)]
+
+
+def is_in_place(node: ast.expr) -> bool:
+    return str(getattr(getattr(node, "func", None), "attr", "")).endswith("_")
+
+
 def reference(node: ast.expr) -> str | None:
     """`x` or `self.x`, if a note can name the target."""
     if isinstance(node, ast.Attribute):

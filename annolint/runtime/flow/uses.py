@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from annolint.runtime.flow.indexing import Axes, Equate
 from annolint.runtime.flow.shadows import Array, Shadow, arrays_in, flatten
-from annolint.runtime.flow.terms import term_of
+from annolint.runtime.flow.terms import Term, term_of
 
 
 class Use(NamedTuple):
@@ -19,6 +19,8 @@ class Use(NamedTuple):
     shapes: Sequence[tuple[int, ...]]
     """Of the tensors that it returned."""
     equate: Equate
+    turns: Term | None = None
+    """The length of the list that is the first argument, where a loop decided it."""
 
     @property
     def arrays(self) -> list[Array]:
