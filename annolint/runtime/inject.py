@@ -58,15 +58,11 @@ class Injection:
             "torch._dynamo.config": self.tracer.compiler_imported,
             "_pytest.assertion.rewrite": self._meet_pytest,
         }
-        # `pytest --annolint` may itself run under `annolint verify`.
-        self.name = "__annolint__"
-        while hasattr(builtins, self.name):
-            self.name += "_"
 
     def install(self) -> None:
         for recorder in self.plan.recorders:
             recorder.journal = self.journal
-        setattr(builtins, self.name, self.tracer)
+        setattr(builtins, self.tracer.name, self.tracer)
         self._patch_compile()
         self._patch_loader()
         if self.watched_path(sys.argv[0] if sys.argv else None):
@@ -158,7 +154,7 @@ class Injection:
             for recorder in self.plan.recorders:
                 for point, probe in recorder.probes(path):
                     probes.setdefault(point, []).append(self.tracer.add_probe(probe))
-        return Instrumenter(self.tracer, self.name, self.probes[path]).module(tree)
+        return Instrumenter(self.tracer, self.probes[path]).module(tree)
 
     def _notice_imports(self) -> None:
         """Runs at each import, since importing torch or pytest ourselves would change the run."""

@@ -56,8 +56,8 @@ def parameters_of(node: Definition) -> list[ast.arg]:
 class Instrumenter:
     """Leaves the tree that it is given unchanged."""
 
-    def __init__(self, tracer: Tracer, name: str, probes: Mapping[Point, Sequence[int]]) -> None:
-        self.tracer, self.name, self.probes = tracer, name, probes
+    def __init__(self, tracer: Tracer, probes: Mapping[Point, Sequence[int]]) -> None:
+        self.tracer, self.probes = tracer, probes
         self.probed_lines = {point.position[0] for point in probes}
 
     def module(self, tree: ast.Module) -> ast.Module:
@@ -168,7 +168,9 @@ class Instrumenter:
         return _added(ast.Call(self.member(method), nodes, []))
 
     def member(self, name: str) -> ast.expr:
-        return _added(ast.Attribute(_added(ast.Name(self.name, ast.Load())), name, ast.Load()))
+        return _added(
+            ast.Attribute(_added(ast.Name(self.tracer.name, ast.Load())), name, ast.Load())
+        )
 
 
 def _added(node: Node) -> Node:

@@ -157,7 +157,10 @@ def attribute(tape: Tape, owner: Slot, name: str) -> Slot:
         return _property(tape, owner, declared)
     if (own := _own_attribute(tape, owner, name)).value is not MISSING:
         return own
-    if holder is None or hasattr(type(declared), "__get__"):
+    if holder is None:
+        # Settings are often a dictionary, or one whose keys read as attributes.
+        return item(tape, owner, name) if issubclass(kind, dict) else NOTHING
+    if hasattr(type(declared), "__get__"):
         return NOTHING
     return tape.read(_CLASS_VALUE, owner, (holder, name))
 

@@ -30,7 +30,9 @@ def find_tensors(check: Check, scope: Scope) -> tuple[list[Tensor], bool] | tupl
         return [Tensor(first, tuple(map(Slot, facts.shape)), name)], False
     is_container = len(found) == 1 and _is_sequence(first.value)
     if is_container:
-        count = min(objects.length(scope.tape, first).value or 0, MAX_ELEMENTS)
+        count = objects.length(scope.tape, first).value or 0
+        if count > MAX_ELEMENTS:
+            return Gap.NO_TENSOR, type(first.value).__name__
         found = [(objects.item(scope.tape, first, index), None) for index in range(count)]
     tensors = [_tensor(scope, slot, name) for slot, name in found]
     if subject.element:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+import os
 import sys
 import threading
 import traceback
@@ -23,7 +25,11 @@ def _never() -> bool:
 class Tracer:
     def __init__(self, recorders: Sequence[Recorder], journal: Journal) -> None:
         self.recorders, self.journal = recorders, journal
-        self.functions: list[Function] = []
+        self.name = "__annolint__"
+        """Among the builtins. `pytest --annolint` may itself run under `annolint verify`."""
+        while hasattr(builtins, self.name):
+            self.name += "_"
+        self.functions: dict[int, Function] = {}
         self.probes: list[Probe] = []
         self.hits: list[Hit] = []
         self.thread = threading.local()
@@ -34,6 +40,10 @@ class Tracer:
         self.compiler_hook: Callable[[], object] = _never
         self.is_tracing: Callable[[], object] = _never
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """dill pickles a function together with the builtins that it uses."""
+        return getattr, (builtins, self.name)
+
     def torch_imported(self, torch: ModuleType) -> None:
         self.is_compiling = torch.compiler.is_dynamo_compiling
         self.compiler_hook = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", _never)
@@ -43,8 +53,10 @@ class Tracer:
         self.has_compiler = True
 
     def add_function(self, receiver: str | None) -> int:
-        self.functions.append(Function(receiver))
-        return len(self.functions) - 1
+        """The key is this process's own, as a function's code can be pickled and sent to another."""
+        key = os.getpid() << 32 | len(self.functions)
+        self.functions[key] = Function(receiver)
+        return key
 
     def add_probe(self, probe: Probe) -> int:
         self.hits.append(partial(self.hit, len(self.probes)))
@@ -52,7 +64,7 @@ class Tracer:
         return len(self.probes) - 1
 
     def enter(self, function: int, closure: FunctionType) -> bool:
-        """False while torch turns the code into a graph: the original body runs then."""
+        """False while torch makes a graph, or for another process's code: the original body runs."""
         if self.has_compiler and (self.is_compiling() or self.compiler_hook()):
             return False
         is_tracing = self.is_tracing  # Quicker than a look-up as a method.
@@ -62,7 +74,10 @@ class Tracer:
             top = self.thread.top
         except AttributeError:
             top = self.thread.top = [None]
-        top[0] = begin_call(self.functions[function], closure, top[0])
+        try:
+            top[0] = begin_call(self.functions[function], closure, top[0])
+        except KeyError:
+            return False
         return True
 
     # torch.compile accepts nothing but constants and callables among the builtins.

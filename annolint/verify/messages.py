@@ -91,8 +91,8 @@ _EXCUSES: dict[Excuse | Doubt | None, Text] = {
 }
 _HERE = Text("{reason}; the tensor here is {actual}", "{reason}；此处的张量是 {actual}")
 _NAMESAKE = Text(
-    "in the code `{name}` is an index or the input image's size, which may not be meant",
-    "代码中的 `{name}` 是下标或输入图像的尺寸，未必是注释所指",
+    "in the code `{name}` is an index, a full batch or an image's size, which may not be meant",
+    "代码中的 `{name}` 是下标、完整批次的大小或图像的尺寸，未必是注释所指",
 )
 _RENAME = Text("Give the axis another name.", "请给这个轴换个名字。")
 _UNSEEN = Text("the shape {shape} was not observed", "没有观测到形状 {shape}")

@@ -12,12 +12,22 @@ from annolint.verify.tree import called, targets_of
 _ALONG_AN_AXIS = {"cat", "concatenate", "stack", "softmax", "sum", "mean", "squeeze", "unsqueeze"}
 _SHAPING = {"view", "reshape", "expand", "repeat", "zeros", "ones", "empty", "randn", "arange"}
 _LAYOUT_WORDS = {"height", "width", "channels", "num_channels"}
-_IMAGE = re.compile(r"(?:pixel_values|images?|imgs?)\.(?:shape|size)\b")
+_BATCH_WORDS = {"batch_size", "BATCH_SIZE", "batchsize"}
+_SHAPE = re.compile(r"shape\b|\.size\(|\blen\(")
+_IMAGE = re.compile(r"^(?:pixel_values|images?|imgs?)\.(?:shape|size)\b")
 
 
 @functools.lru_cache(maxsize=16)
 def namesakes_in(function: ast.stmt) -> frozenset[str]:
-    return frozenset(_indices(function) | _image_sizes(function))
+    measured = _measured(function, _SHAPE)
+    # `height` is the input image's in the code, and often any feature map's in a comment.
+    image = _measured(function, _IMAGE) & _LAYOUT_WORDS
+    # An epoch's last batch is smaller than the `batch_size` of the settings.
+    batch = _BATCH_WORDS - measured
+    # `H` is the height in the code, and often the number of heads in a comment.
+    has_heads = "heads" in ast.unparse(function)
+    heads = {height for height, width in ("HW", "hw") if has_heads and {height, width} <= measured}
+    return frozenset(_indices(function) | image | batch | heads)
 
 
 def _indices(function: ast.stmt) -> set[str]:
@@ -36,11 +46,10 @@ def _indices(function: ast.stmt) -> set[str]:
     return _names(indices) - _names(sizing)
 
 
-def _image_sizes(function: ast.stmt) -> set[str]:
-    """`height` is the input image's in the code, and often any feature map's in a comment."""
+def _measured(function: ast.stmt, shape: re.Pattern[str]) -> set[str]:
     assignments = (node for node in ast.walk(function) if isinstance(node, ast.Assign))
-    measuring = (node for node in assignments if _IMAGE.match(ast.unparse(node.value)))
-    return _names([target for node in measuring for target in targets_of(node)]) & _LAYOUT_WORDS
+    measuring = (node for node in assignments if shape.search(ast.unparse(node.value)))
+    return _names([target for node in measuring for target in targets_of(node)])
 
 
 def _names(nodes: Sequence[ast.AST]) -> set[str]:

@@ -77,6 +77,8 @@ class Locator:
             return self._earlier_step(self.node)
         if target and self._is_variable(target) and not self._is_chain_input(target):
             readings = self._named(target)
+            user = self.nodes.node(self.note.after) if self.is_own_line else self.node
+            readings.doubting(Doubt.PART, subjects.views_of(user, target) if user else [])
         else:
             readings = self._unnamed()
             is_prose = target and not (
@@ -126,11 +128,15 @@ class Locator:
         # A chain may start midway, but not from what is already the result.
         if self.is_plain and not (self.claim.shape and self.claim.shape.dims == shape.dims):
             readings.doubting(Doubt.PART, subjects.inner_values(node))
+            readings.doubting(Doubt.PART, results(node) if self.is_own_line else [])
         return readings.weakened(Link.LOOSE, self.is_plain and wording.has_unclear_rank(shape))
 
     def namesakes(self) -> frozenset[str]:
         header = self.nodes.node(self.scope.header)
-        return namesakes_in(header) if header and self.is_plain else frozenset()
+        names = namesakes_in(header) if header and self.is_plain else frozenset()
+        # Beside a `W`, an `H` is the height.
+        has_width = self.claim.shape and {"W", "w"}.intersection(self.claim.shape.dims)
+        return names - {"H", "h"} if has_width else names
 
     def _earlier_step(self, node: ast.stmt) -> Readings:
         """A line of a chain that the next line carries on."""
@@ -158,6 +164,10 @@ class Locator:
             return readings.doubting(Doubt.PART, results(node))
         readings = Readings(results(node, element)).weakened(Link.GUESS, tree.fills_slice(node))
         readings.doubting(Doubt.INNER, subjects.inner_values(node))
+        if wording.is_in_passing(self.note, self.claim):
+            readings.doubting(Doubt.PART, subjects.inner_values(node))
+        # The list is often described as the tensor that it will be stacked into.
+        readings.weakened(Link.LOOSE, self.is_plain and tree.appends(node))
         return self._with_neighbours(readings, node) if self.is_own_line else readings
 
     def _with_neighbours(self, readings: Readings, node: ast.stmt) -> Readings:
@@ -225,10 +235,13 @@ class Locator:
             later = self._later_values(target)
             return readings.doubting(Doubt.NEIGHBOUR, later[-1:]).doubting(Doubt.LATER, later)
         if not self._is_bound(target):
-            first = next((s for s in self._later_statements() if _assigns(s, target)), None)
-            if first_node := self.nodes.node(first):
-                moment = Moment.BODY if first and first.body else Moment.AFTER
-                return Readings([variable(moment, first_node, target)])
+            values = [
+                variable(Moment.BODY if later.body else Moment.AFTER, step, target)
+                for later in self._later_statements()
+                if _assigns(later, target) and (step := self.nodes.node(later))
+            ]
+            if values:
+                return Readings(values[:1]).doubting(Doubt.NEIGHBOUR, values[-1:])
         readings = Readings(self._at_note(target)).weakened(Link.GUESS, statement is None)
         return readings.doubting(Doubt.LATER, self._later_values(target))
 
@@ -353,9 +366,8 @@ def _assigns(statement: Statement, target: str) -> bool:
 
 
 def _changes_in_place(node: ast.stmt, target: str) -> bool:
-    called = getattr(tree.value_of(node), "func", None)
-    is_in_place = isinstance(called, ast.Attribute) and called.attr.endswith("_")
-    return isinstance(node, ast.Expr) and is_in_place and target in tree.variables_in(node)
+    is_in_place = isinstance(node, ast.Expr) and (tree.called(node.value) or "").endswith("_")
+    return is_in_place and target in tree.variables_in(node)
 
 
 def _subject_statement(note: Note, claim: Claim) -> Statement | None:

@@ -144,6 +144,13 @@ def inner_values(node: ast.stmt, root: ast.expr | None = None) -> list[Reading]:
     return list(dict.fromkeys(operand(node, part) for part in parts[:MAX_CANDIDATES]))
 
 
+def views_of(node: ast.stmt, name: str) -> list[Reading]:
+    """What the statement makes of a variable on the way: the `x.view(…)` of `loss(x.view(…))`."""
+    root = tree.value_of(node)
+    parts = [part for part in tree.values_in(root) if part is not root] if root else []
+    return [value(part) for part in parts if tree.reference_to(tree.receiver_of(part)) == name]
+
+
 def on_line(node: ast.stmt, line: int, starts_there: bool) -> ast.expr | None:
     """The largest value that ends on a line of a long statement, or the one that starts there."""
     root = tree.value_of(node)

@@ -191,6 +191,10 @@ def fills_slice(node: ast.stmt) -> bool:
     return _is_scalar(value) or ast.unparse(value).lstrip("-").startswith(("float(", "torch.inf"))
 
 
+def appends(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and called(node.value) == "append"
+
+
 def called(node: ast.expr) -> str | None:
     function = getattr(node, "func", None)
     return getattr(function, "attr", None) or getattr(function, "id", None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -166,7 +167,9 @@ def _other_meaning(result: Evidence, namesakes: frozenset[str]) -> messages.Expl
     wrong = _wrong_axes(example)
     if not wrong or _is_swap(example):
         return None
-    if all(namesakes.issuperset(dim.split("*")) for dim, _ in wrong):
+    # With a number in it, as in `height//4`, an axis does mean the variable.
+    factors = [re.split("[*/]+", dim) for dim, _ in wrong]
+    if all(namesakes.intersection(f) and all(map(str.isidentifier, f)) for f in factors):
         return messages.namesake(wrong[0][0])
     is_numeric = all(dim.rpartition("=")[2].isdecimal() for dim, _, _ in example.axes)
     for dim, actual in wrong:

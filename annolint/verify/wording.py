@@ -10,6 +10,7 @@ from annolint.source.document import Document, Note
 from annolint.verify.subjects import Element
 
 _ARROW = re.compile(r"\s*(?:-+>|=+>|[→⇒])")
+_GOES_ON = re.compile(r" ?[^\W\d]")
 _CAPTION_WORDS = 8
 _WORD = re.compile(r"[A-Za-z]+|[\u4e00-\u9fff]{3}")
 INPUT_WORD = re.compile(
@@ -40,6 +41,12 @@ def element_of(note: Note, claim: Claim) -> Element:
 
 def is_in_sentence(note: Note, claim: Claim) -> bool:
     return len(_WORD.findall(note.text[: claim.span.start])) > 2
+
+
+def is_in_passing(note: Note, claim: Claim) -> bool:
+    """`mask with the (B, 1, T) padding`: the sentence goes on around the shape."""
+    has_lead = bool(note.text[: claim.span.start].strip()) and not role_of(note, claim)
+    return has_lead and not claim.steps and bool(_GOES_ON.match(note.text, claim.span.end))
 
 
 def is_in_essay(document: Document, note: Note, claim: Claim) -> bool:

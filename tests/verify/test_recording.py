@@ -222,6 +222,21 @@ def test_module_tree_and_verdicts_by_run(tmp_path, monkeypatch):
     assert children == [("late", 2, (2, 5)), ("early", 1, (2, 4))]
 
 
+def test_a_function_pickled_by_value_runs_in_another_process(verify):
+    result = verify("""
+        import subprocess, sys
+        import dill, numpy as np
+        def double(x):
+            y = x * 2  # (3,)
+            return y
+        double(np.ones(3))
+        child = "import dill, numpy, sys; print(dill.load(sys.stdin.buffer)(numpy.ones((2, 2))).sum())"
+        sent = dill.dumps(double, recurse=True)
+        assert subprocess.check_output([sys.executable, "-c", child], input=sent).strip() == b"8.0"
+    """)
+    assert (result.status, result.verdicts) == (0, ["proved"])
+
+
 @pytest.mark.parametrize("name", ["argparse", "asyncio/tasks", "dataclasses", "tempfile"])
 def test_real_code_compiles_with_a_probe_on_every_statement(name, tmp_path):
     tree = ast.parse(Path(os.__file__).parent.joinpath(f"{name}.py").read_bytes())
@@ -230,6 +245,6 @@ def test_real_code_compiles_with_a_probe_on_every_statement(name, tmp_path):
     probes = {
         Point.at(moment, s): [0] for s in statements for moment in (Moment.BEFORE, Moment.AFTER)
     }
-    probed = Instrumenter(Tracer((), Journal(str(tmp_path))), "tracer", probes).module(tree)
-    assert "tracer" in compile(probed, name, "exec").co_names
+    probed = Instrumenter(Tracer((), Journal(str(tmp_path))), probes).module(tree)
+    assert "__annolint__" in compile(probed, name, "exec").co_names
     assert ast.dump(tree) == before

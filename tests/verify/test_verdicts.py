@@ -192,6 +192,50 @@ def test_true_comments_that_are_easy_to_misread(judge):
     """)
 
 
+def test_comments_in_the_style_of_scripts_and_vision_models(judge):
+    judge("""
+        import numpy as np
+        def step(x, config):
+            y = x.sum(1)  # [batch_size, width] #=> unverifiable
+            y = x.sum(1)  # [width, batch_size] #=> refuted
+            y = x.sum(1)  # 【数据流层】 [batch_size, width] #=> refuted
+            y = x.sum(0)  # [steps, width] #=> proved
+        def summary(x, B, T, D):
+            # out: (B, D) #=> unverifiable
+            # other: (B, D) #=> refuted
+
+            out = other = x + 1
+            out = out.sum(1)
+        def f(x, mask, B, T, D):
+            y = x * mask[:, :, None]  # 乘上 [B, T] 的掩码 #=> unverifiable
+            y = x.swapaxes(1, 2)  # 转置后 [B, T, D] #=> refuted
+            rows = []
+            rows.append(x[:, 0])  # (T, B, D) #=> unverifiable
+            rows.append(x[:, 0])  # (D, B) #=> refuted
+            h, c = x[0], x[:, 0]  # h, c: (T, D), (B, D) #=> proved proved
+            h, c = x[0], x[:, 0]  # h, c: (T, D) and (T, D) #=> proved refuted
+            y = x.sum(-1)  # x.shape[0], T, D #=> refuted
+            many = [x] * 200 + [mask[..., None]]  # (B, T, D) #=> unverifiable
+
+            # x: (B*T, D) #=> unverifiable
+            loss = np.sum(x.reshape(-1, D))
+
+            # (B*T, D) -> (D, B*T) #=> unverifiable
+            y = x.reshape(-1, D)
+            y = y.T
+        def attend(x, heads):
+            B, H, W = x.shape
+            y = x.reshape(B, heads, -1)  # (B, H, N) #=> unverifiable
+            y = x[:, :1]  # (B, H, W) #=> refuted
+        x = np.zeros((2, 3, 5))
+        step(x, {"batch_size": 4, "steps": 3, "width": 5})
+        step(np.zeros((4, 3, 5)), {"batch_size": 4, "steps": 3, "width": 5})
+        summary(x, 2, 3, 5)
+        f(x, np.zeros((2, 3)), 2, 3, 5)
+        attend(x, 15)
+    """)
+
+
 def test_a_command_that_lost_its_quotes_is_explained(verify):
     assert "quote the whole command" in verify("x = 1", "PY").err
     assert "a run is a whole command" in verify("x = 1", "model.py").err
