@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import signal
 from importlib.util import find_spec
 
 from annolint.errors import AnnolintError
@@ -19,5 +20,7 @@ def run(args: argparse.Namespace) -> int:
         raise AnnolintError("the language server needs pygls: install annolint's `server` extra")
     from annolint.integrations.server.protocol import serve
 
+    # After a `KeyboardInterrupt`, Python would wait for the thread that reads standard input.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     serve()
     return 0

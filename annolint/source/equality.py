@@ -22,7 +22,7 @@ def same_code(old: Document, new: Document) -> bool:
         return False
     try:
         before = _flattened(old)
-    except (SyntaxError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return True  # Newer or deeper than this Python reads, so the equal lines must do.
     try:
         return before == _flattened(new)

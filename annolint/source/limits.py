@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from annolint.language import Text
 
 MAX_FILE_BYTES = 2_000_000
-# These two keep a file under 1 GB: libcst aborts the process when memory runs out.
+# These two keep a check under 1 GB: libcst aborts the process when memory runs out.
 MAX_LINES = 75_000
 MAX_TOKENS = 250_000
 MAX_BRACKET_DEPTH = 100

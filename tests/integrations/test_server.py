@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -86,3 +87,17 @@ def test_tag_completion(connect):
         assert [edit["newText"] for edit in complete(typed, len(typed))] == ["# 【数据流层】 "]
     assert complete("# 【】", 3)[0]["range"]["end"]["character"] == 4
     assert complete("y = '#", 6) == complete("# some text", 11) == []
+
+
+def test_fixing_all_drops_no_character(connect):
+    client = connect()
+    client.open("a.py", "# coding: gbk\ny = '✅'  #【工程层】 复用\nz = 1  #【工程层】 复用\n")
+    (action,) = actions(client, 0, ["source.fixAll"])
+    assert edits(action) == [(2, 0, 16, "z = 1  # 【工程层】 复用")]
+
+
+def test_ctrl_c_ends_the_server(connect):
+    client = connect()
+    client.open("a.py", BAD)
+    client.process.send_signal(signal.SIGINT)
+    assert client.process.wait(20) == -signal.SIGINT

@@ -75,9 +75,10 @@ def test_nested_quotes_of_newer_pythons():
         's = f"{\n    x  # why\n:{"#"}x}"',
         "s = (t'a {x!r} #'\n     Rt'\\{x}' TR'{t'a' t'b'}')",
         "try: pass\nexcept A, B: pass",
+        "a = 1  # \0",
     ],
 )
-def test_syntax_of_newer_pythons_is_checked_and_fixed(code):
+def test_what_this_python_may_not_parse_is_checked_and_fixed(code):
     fixed = fix_source(f"{code}\ny = 1  #【工程层】 复用KV缓存\n")
     assert fixed == f"{code}\ny = 1  # 【工程层】 复用键值缓存\n"
 

@@ -103,7 +103,8 @@ class Buffer:
         edits = [
             Edit(Range(number, 1, number, len(old.rstrip("\r\n")) + 1), new.rstrip("\r\n"))
             for number, (old, new) in enumerate(zip(before, after, strict=True), 1)
-            if old != new
+            # A character that the coding line does not allow would come back as `?`.
+            if old != new and old == self._lines[number - 1]
         ]
         title = _FIX_EVERY.pick(self._language)
         yield types.CodeAction(title, FIX_ALL, edit=self._workspace_edit(edits))
