@@ -28,7 +28,7 @@ def delete_lines(first: int, last: int) -> Edit:
 def apply_edits(document: Document, edits: Iterable[Edit], placement: str = "auto") -> Document:
     """The edited document, in the same encoding. Of two edits that overlap, the first applies."""
     from annolint.source.equality import same_code
-    from annolint.source.rereading import CodeChanged, recommented
+    from annolint.source.rereading import CodeChanged, with_same_tree
 
     def refuse(reason: str) -> AnnolintError:
         return AnnolintError(f"{document.path}: not changed, because {reason}")
@@ -37,7 +37,7 @@ def apply_edits(document: Document, edits: Iterable[Edit], placement: str = "aut
         raise refuse(f"its bytes would not survive a round trip through {document.encoding}")
     try:
         data = _edited_text(document.lines, edits).encode(document.encoding)
-        edited = recommented(document, data, placement)
+        edited = with_same_tree(document, data, placement)
         if edited.encoding != document.encoding or not same_code(document, edited):
             raise CodeChanged
     except UnicodeEncodeError as error:

@@ -24,7 +24,7 @@ def reread(document: Document, data: bytes, placement: str) -> Document:
     return read_document(data, document.path, placement, partial(_parse_beside, document))
 
 
-def recommented(document: Document, data: bytes, placement: str) -> Document:
+def with_same_tree(document: Document, data: bytes, placement: str) -> Document:
     """Reads without parsing, so the caller must make sure that `data` holds the same code."""
 
     def same_tree(text: str, logical_lines: Sequence[LogicalLine]) -> Tree:
@@ -40,7 +40,7 @@ def placed(document: Document, placement: str) -> Document:
     if placement == document.placement:
         return document
     if placement not in document.readings:
-        document.readings[placement] = recommented(document, document.data, placement)
+        document.readings[placement] = with_same_tree(document, document.data, placement)
     return document.readings[placement]
 
 
