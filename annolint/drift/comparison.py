@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
@@ -15,6 +16,7 @@ _LONGEST_EXPANSION = 2_000
 _MOST_PIECES = 20
 _MOST_CANDIDATES = 40
 _NEAR = 4
+_PIECE = re.compile(r"\w+|\W+", re.ASCII)
 
 
 class Comparison:
@@ -103,14 +105,18 @@ class Comparison:
         )
 
     def _same_name(self, old: Token, new: Token, scope: Scope) -> bool:
-        if old.kind in ("keyword", "member", "literal"):
-            # A string may name an attribute, as in `register_buffer("mask", …)`.
+        if old.kind in ("keyword", "member"):
             return self.is_renamed(old.text, new.text, None if old.kind == "keyword" else scope)
+        if old.kind == "literal":
+            # A string may hold names: `register_buffer("mask", …)`, or an error message.
+            return self._same_words(_PIECE.findall(old.text), _PIECE.findall(new.text), scope)
         if old.kind not in ("name", "bind"):
             return False
         if _full_path(old.text, self.old) == _full_path(new.text, self.new):
             return True
-        olds, news = old.text.split("."), new.text.split(".")
+        return self._same_words(old.text.split("."), new.text.split("."), scope)
+
+    def _same_words(self, olds: list[str], news: list[str], scope: Scope) -> bool:
         return len(olds) == len(news) and all(
             was == now or self.is_renamed(was, now, scope)
             for was, now in zip(olds, news, strict=True)

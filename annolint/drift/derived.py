@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 
-from annolint.drift import wording
 from annolint.drift.changes import Change, numbers_in
 from annolint.drift.comparison import Comparison
 from annolint.drift.numerals import numbers
@@ -15,7 +14,6 @@ from annolint.source.document import Note, Scope
 from annolint.source.values import Bindings, Values, as_number
 
 _EVERYDAY_NUMBERS = {0, 1, 2}
-_UNUSUAL = 1000
 _MOST_NAMES = 40
 
 
@@ -40,29 +38,6 @@ class Derived:
                 if now is not None and now not in said and (cause := self._cause(step)):
                     return cause
         return None
-
-    def passed_in(self, note: Note) -> Step | None:
-        """The changed default that the note quotes, where a caller hands its statement the value."""
-        own = self._comparison.old.under(note)
-        if own is None or not self._defaults or not wording.speaks_of_default(note.text):
-            return None
-        sources = own.version.reach([own])
-        if not any(step.is_parameter and not step.form.value for step in sources):
-            return None
-        held = numbers_in(token for step in (own, *sources) for token in step.form.tokens)
-        quoted = (number for number in numbers(note.text) if number not in held)
-        return next((self._defaults[number] for number in quoted if number in self._defaults), None)
-
-    @cached_property
-    def _defaults(self) -> dict[float, Step]:
-        """The changed defaults, by an old value that is too unusual to be quoted by chance."""
-        return {
-            number: step
-            for step, change in self._changes.items()
-            if change.is_default and change.successor
-            for number in change.lost_numbers
-            if number >= _UNUSUAL or number * 10 % 1
-        }
 
     def _results(self, own: Step) -> Iterator[tuple[str, Step]]:
         """What the step assigns or reads; for a field, also what the file works out from it."""

@@ -33,7 +33,7 @@ def find_users(changed: Iterable[Step]) -> dict[Step, set[Step]]:
     users: dict[Step, set[Step]] = {}
     for step in changed:
         for definition in step.version.reach([step], 1):
-            if not definition.is_local:
+            if not definition.is_local and len(users.get(definition, ())) < _MOST_CHANGES:
                 users.setdefault(definition, set()).add(step)
     return users
 
@@ -62,7 +62,7 @@ class Ground:
         reached = version.reach([*own, *sorted(self.block, key=_order)])
         # A function in another file has notes of its own there.
         reached = {s for s in reached if s.version is version or not s.is_local or s in self.direct}
-        self.near = {*reached, *self.block, *self.surroundings, *self._headers()} - {self.own}
+        self.near = {*reached, *self.block, *self.surroundings, *self.headers()} - {self.own}
         self.users = users.get(self.own, set()) if self.own else set()
         """The changed steps that read the part or setting which the note's step defines."""
         self._changes = changes
@@ -84,7 +84,7 @@ class Ground:
             found.update(takewhile(lambda s: s.statement.parent is parent and not _notes(s), run))
         return found
 
-    def _headers(self) -> Iterator[Step]:
+    def headers(self) -> Iterator[Step]:
         """The blocks around the note's step, up to its function with the decorators."""
         statement = self.own.statement if self.own else None
         while statement and not statement.opens and (statement := statement.parent):

@@ -62,6 +62,8 @@ class Shifts:
             return True
         if now and shift.new in now.version.reach([now], 2):
             return True
+        if now and shift.new and now in shift.new.version.reach([shift.new], 1):
+            return True
         return shift.owner is _owner(own.scope) and not all(self._total(topic, shift.owner))
 
     def _total(self, topic: Topic, owner: Scope) -> tuple[int, int]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from annolint.drift import wording
 from annolint.drift.changes import find_changes
 from annolint.drift.comparison import Comparison
+from annolint.drift.defaults import Defaults
 from annolint.drift.derived import Derived
 from annolint.drift.imported import compare_imports
 from annolint.drift.past import Past
@@ -104,6 +106,7 @@ class _Reading:
         self._structure = Structure(comparison)
         self._shifts = Shifts(self._files, self._changes)
         self._derived = Derived(comparison, self._changes)
+        self._defaults = Defaults(comparison.old, self._changes)
         self._grounds: dict[Statement | None, Ground] = {}
         news = [note for note in comparison.new.document.tagged_notes if note.line in waiting]
         self.pairs = pair_notes(comparison, news, glossary)
@@ -133,6 +136,8 @@ class _Reading:
         comparison = self._comparison
         before, after = comparison.old.under(old), comparison.new.under(new)
         own = before and self._own_cause(before, after)
+        if own is Cause.PARTED and before in self._followed:
+            own = None  # The author moved the statement with one note, and left this one.
         if before and own:
             shown = comparison.became.get(before, after) if own is Cause.CHANGED else after
             yield Drift(new, own, before, shown)
@@ -152,13 +157,24 @@ class _Reading:
         elif not own and (shift := self._shifts.contradicting(old, ground, after)):
             yield Drift(new, Cause.RELIED_ON if shift.old else Cause.ADDED, shift.old, shift.new)
 
+    @cached_property
+    def _followed(self) -> set[Step]:
+        """The old steps that moved, and took a note along."""
+        comparison = self._comparison
+        return {
+            before
+            for old, new in self.pairs.items()
+            if (before := comparison.old.under(old)) and before not in comparison.in_place
+            if comparison.new.under(new) in comparison.kept.get(before, ())
+        }
+
     def _successor(self, step: Step) -> Step | None:
         return next((file.became[step] for file in self._files if step in file.became), None)
 
     def _relied_on(self, note: Note, ground: Ground) -> list[Step]:
         if steps := [change.step for change in Reliance(note, ground, self._glossary).broken_by()]:
             return steps
-        step = self._derived.outdated_by(note) or self._derived.passed_in(note)
+        step = self._derived.outdated_by(note) or self._defaults.outdated_by(note, ground)
         return [step] if step and step is not ground.own else []
 
     def _own_cause(self, before: Step, after: Step | None) -> Cause | None:

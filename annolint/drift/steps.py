@@ -33,9 +33,12 @@ class Step:
 
     @cached_property
     def binds(self) -> tuple[str, ...]:
-        if any(name.startswith("self.register_") for name in self.reads):
+        """What it assigns, also by `x += y` and `register_buffer`."""
+        bound = tuple(token.text for token in self.form.tokens if token.kind == "bind")
+        is_update = self.statement.kind == "assign" and not self.form.value and not bound
+        if is_update or any(name.startswith("self.register_") for name in self.reads):
             return tuple(sorted(self.statement.syntax.assigns))
-        return tuple(token.text for token in self.form.tokens if token.kind == "bind")
+        return bound
 
     @cached_property
     def reads(self) -> tuple[str, ...]:

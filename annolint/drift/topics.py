@@ -20,6 +20,7 @@ _DENIAL = re.compile(
     r"(?:没有|不(?![同变仅只是会能必过])|而不是|无(?![法论需须穷])|未(?!来))[^时]{0,8}$"
 )
 _CONDITION = re.compile("[若就会则时]|如果|否则")
+_CONFINING = re.compile("(?:(?<!不)[只仅](?!是)|单个|同一[个张]|[共通]用一[个张]).{0,8}$")
 _CLAUSE_END = re.compile("[，。；：,;:（(]")
 
 
@@ -35,7 +36,7 @@ class Topic(NamedTuple):
         return len(re.findall(self.against, spelled)) if self.against else 0
 
     def stances(self, text: str) -> set[bool]:
-        """True if the note says that the code has it, False if it says that the code does not."""
+        """True if the note says that the code has it; False if it says that it has none, or no more."""
         found = set()
         for mention in list(re.finditer(self.note, text, re.IGNORECASE))[:_MOST_MENTIONS]:
             setting = setting_of(text, Span(*mention.span()))
@@ -45,6 +46,8 @@ class Topic(NamedTuple):
                     found.add(False)
             elif setting.is_asserted:
                 found.add(True)
+                if _CONFINING.search(setting.clause):
+                    found.add(False)
         return found
 
 

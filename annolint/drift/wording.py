@@ -13,7 +13,7 @@ from annolint.source.document import Note
 WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _PUNCTUATION = re.compile(r"[\s,、。;:`]")
 _CLAIM_FILLER = re.compile(
-    r"图例|形状|维度|数据类型|类型|设备|张量|输入|输出|返回值?|结果|其中|分别|均|都|变为|[为是的和与]"
+    r"图例|记号|符号|约定|形状|维度|数据类型|类型|设备|张量|输入|输出|返回值?|结果|其中|分别|均|都|变为|[为是的和与]"
     r"|shape|dtype|device|input|output|returns?|[\W_]",
     re.IGNORECASE,
 )
@@ -37,9 +37,9 @@ def gist(text: str, glossary: Glossary) -> str:
 
 
 def holds_only_claims(note: Note) -> bool:
-    """Whether `verify` judges all that the note says."""
+    """Whether `verify` judges all that the note says, or it only names axes."""
     spans = [stated.span for stated in note.claims] + [entry.span for entry in note.legend]
-    if note.layer is not Layer.DATAFLOW or not spans:
+    if not (note.legend or (note.layer is Layer.DATAFLOW and spans)):
         return False
     rest = list(note.text)
     for start, end in spans:

@@ -18,7 +18,7 @@ _SUPPOSING = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _DENYING = re.compile(
-    r"不|非(?!线性)|没有|无需|无须|未|勿|避免|省[去掉]|去掉|比(?![例率特])|[代顶]替|[取替]代|替换|[改换调][为成到用]|类似|像|相[当对]于|等价|区别"
+    r"不|非(?!线性|[负零常])|没有|无需|无须|未|勿|避免|省[去掉]|去掉|比(?![例率特])|[代顶]替|[取替]代|替换|[改换调][为成到用]|类似|像|相[当对]于|等价|区别"
     r"|(?<![相应适恰])当(?!前)|[如令]"
     r"|\b(?:not|no|never|instead|unlike|than|vs|versus|without|like|replac\w+|set|use|pass)\b",
     re.IGNORECASE | re.ASCII,

@@ -52,6 +52,7 @@ _PASTED = re.compile(
     r"|本文(?:将|主要|为)|\[citation:\d|\[\^\d+\^\]",
     re.MULTILINE,
 )
+_LATER_TODO = re.compile(r"\n(?:todo|tbd|fixme|xxx)(?![a-z_]).*")
 _EQUALS = frozenset("=＝≈")
 _CALL = re.compile(r"\w\.\w+\(")
 
@@ -86,7 +87,8 @@ def check(context: Context) -> Iterator[Problem]:
 
 
 def _emptiness(note: Note) -> Text | None:
-    text = note.text.lower()
+    # A `# TODO` under a note joins it, and does not make it a placeholder.
+    text = _LATER_TODO.sub("", note.text.lower())
     for pattern, message in _KINDS:
         if pattern.search(text):
             return message

@@ -1,7 +1,4 @@
-"""The labelled edits of tests/fixtures/drift, and what `check --since` makes of them.
-
-`python -m tests.drift.edit_sets` prints the scores.
-"""
+"""The labelled edits of tests/fixtures/drift, and what `check --since` makes of them."""
 
 import ast
 import re
@@ -26,7 +23,9 @@ class Edit(NamedTuple):
     breaks: str = ""
     shape: bool = False
     fact: bool = False
+    neutral: bool = False
     missed: bool = False
+    alarms: bool = False
     placements: tuple = PLACEMENTS
     beside: tuple = ()
     replace: tuple = ()
@@ -60,10 +59,10 @@ def move_before(text, moved, anchor):
     return "".join([*lines[:target], *lines[start:end], "\n", *lines[target:start], *lines[end:]])
 
 
-def load_edits():
+def load_edits(files=None):
     return [
         Edit(file.stem, name, **{"source": table["source"], **fields})
-        for file in sorted(FIXTURES.glob("*.toml"))
+        for file in files or sorted(FIXTURES.glob("*.toml"))
         for table in [read_toml(file)]
         for name, fields in table["edits"].items()
     ]
@@ -100,16 +99,3 @@ def reported(edit, placement):
 
 def is_right(edit, notes):
     return any(edit.breaks in note for note in notes) if edit.breaks else not notes
-
-
-if __name__ == "__main__":
-    scores = {}
-    for edit in (edit for edit in load_edits() if not edit.shape):
-        kind = "breaking" if edit.breaks else "harmless"
-        results = {side: reported(edit, side) for side in edit.placements}
-        wrong = {side: notes for side, notes in results.items() if not is_right(edit, notes)}
-        scores.setdefault((edit.batch, kind), []).append(not wrong)
-        if wrong:
-            print(edit.batch, kind, edit.name, wrong)
-    for (batch, kind), rights in scores.items():
-        print(f"{batch}, {kind}: {sum(rights)} of {len(rights)} right")

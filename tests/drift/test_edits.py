@@ -100,6 +100,14 @@ def test_a_rename_in_both_does_not_hide_a_change():
     assert stale_notes(old, old.replace("act", "opened").replace("silu", "relu"))
 
 
+def test_a_rename_may_reach_into_a_message():
+    old = function(
+        "width = a.size(-1)", "check(width, 'width 必须是偶数')", "# 【工程层】 尽早报错"
+    )
+    assert stale_notes(old, old.replace("width", "hidden"), "below") == []
+    assert stale_notes(old, old.replace("'width", "'hidden"), "below") == ["尽早报错"]
+
+
 def test_swapped_targets_and_slices_are_changes():
     for old, new in [("k, v = a", "v, k = a"), ("h = a[1:]", "h = a[:1]"), ("h = 1", "h = 1.0")]:
         assert stale_notes(function(old, NOTE), function(new, NOTE)) == SAID

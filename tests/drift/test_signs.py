@@ -18,6 +18,7 @@ def differs(was, now):
     [
         ("1 / math.sqrt(d)", "1 / d"),
         ("a * b - c", "a * b + c"),
+        ("f(a)[:, None] - f(b)", "f(b) - f(a)[:, None]"),
         ("ones(n, n).triu(1)", "ones(n, n).triu(2)"),
         ("ones(n, n).triu()", "ones(n, n).tril()"),
         ("exp(-x).view(n, -1)", "exp(x).view(n, -1)"),
@@ -161,3 +162,59 @@ def test_parts_pieces_and_worked_out_values(edits, expected):
         assert new.count(was) == 1
         new = new.replace(was, now)
     assert [note[:5] for note in stale_notes(old, new)] == expected
+
+
+STEPS = """\
+class Net:
+    def __init__(self):
+        self.drop = Dropout()
+        # 【工程层】 只用在注意力权重上
+        self.norm = Norm()
+        # 【结构层】 在旋转之前先过它
+        self.register_buffer("bias", zeros(4))
+
+    def forward(self, x, keep):
+        future = ones(4, 4).triu(1)
+        scores = rotate(self.norm(x)).masked_fill(future, -1e9)
+        # 【算法层】 每个词元能看到之前的每一个
+        probs = self.drop(scores + self.bias)
+        # 【算法层】 加上偏置再丢弃
+        mask = sample(keep)
+        mask = mask / keep
+        for part in self.parts:
+            probs = probs + part(x * mask)
+            # 【工程层】 mask 已除以保留概率，part 逐个累加
+        return self.out(probs)
+"""
+LOOP = STEPS[STEPS.index("        for part") : STEPS.index("        return self.out")]
+HELPER = (
+    "\n    def gather(self, parts, total, h, mask):\n"
+    + LOOP.replace("self.parts", "parts").replace("probs", "total").replace("x *", "h *")
+    + "        return total\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("edits", "expected"),
+    [
+        ({"self.out(probs)": "self.drop(self.out(probs))"}, ["只用在注意"]),
+        ({"rotate(self.norm(x))": "self.norm(rotate(x))"}, ["在旋转之前", "每个词元能"]),
+        ({"triu(1)\n": "triu(1)\n        future = future | far\n"}, ["每个词元能"]),
+        ({"triu(1)\n": "triu(1)\n        future = future.to(x.device)\n"}, []),
+        ({"        mask = mask / keep\n": ""}, ["mask "]),
+        ({'"bias"': '"shift"', "self.bias": "self.shift"}, []),
+        (
+            {
+                LOOP: "        probs = self.gather(self.parts, probs, x, mask)\n",
+                "self.out(probs)\n": f"self.out(probs)\n{HELPER}",
+            },
+            [],
+        ),
+    ],
+)
+def test_steps_that_come_go_or_move(edits, expected):
+    new = STEPS
+    for was, now in edits.items():
+        assert new.count(was) == 1
+        new = new.replace(was, now)
+    assert [note[:5] for note in stale_notes(STEPS, new, "below")] == expected

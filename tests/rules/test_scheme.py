@@ -95,6 +95,7 @@ def test_empty_notes(text, lint):
         "8/3≈2.7",
         "TODO: torch 2.5 之后可改用 enable_gqa，省掉这次复制",
         "让我们的实现可复现",
+        "权重之和为 1\n# TODO: 补上小量",
     ],
 )
 def test_short_notes_are_not_empty(text, lint):
