@@ -131,7 +131,7 @@ def _may_have_moved_out(step: Step, comparison: Comparison) -> bool:
         return True
     if successor:
         return False
-    names = (name.rpartition(".")[2] for name in step.binds)
+    names = (name.removeprefix("self.") for name in step.binds)
     is_still_used = not step.is_local and not comparison.new.words.isdisjoint(names)
     return is_still_used or step.home.kind == "module" or step.home not in comparison.scopes
 

@@ -99,8 +99,8 @@ RULE = Rule(
     doc="""
     `check --since REV` compares each file with its version where the branch left `REV`. It
     reports a note that stayed the same while its statement changed, or while a constant, default
-    or function that it speaks of changed elsewhere in the file, or the order of steps that it
-    tells. The examples were committed with `F.silu`.
+    or function that it speaks of changed in the file or in one that it imports from, or the order
+    of steps that it tells. The examples were committed with `F.silu`.
 
     Reformatting, moved code, renamed files and a rename made in both code and note pass. So does
     a 数据流层 note that holds only claims, since `verify` judges those. `--accept PATH:LINE`
