@@ -6,6 +6,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from typing import TypeVar
 
 from annolint.errors import AnnolintError
@@ -59,7 +60,7 @@ def _in_workers(
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 
     start = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
-    pool = ProcessPoolExecutor(workers, start, initializer=_follow_parent)
+    pool = ProcessPoolExecutor(workers, start, initializer=_start_worker)
     try:
         for future in as_completed([pool.submit(_run, work, i, task) for i, task in tasks]):
             yield future.result()
@@ -67,6 +68,15 @@ def _in_workers(
         raise AnnolintError("a worker process was killed; try again with `--jobs 1`") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    _follow_parent()
+    # The parser and the rules stay to the end, so the collector need never search them.
+    gc.disable()
+    import_module("annolint.source.structure")
+    import_module("annolint.engine")
+    gc.freeze()
 
 
 def _follow_parent() -> None:

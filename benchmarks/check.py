@@ -79,7 +79,7 @@ def main() -> None:
         fixit = ["taskset", "-c", "0", BIN / "fixit", "lint"]
         compare("One job, no cache", {"annolint": COLD, **PEERS, "Fixit": fixit}, many, args.rounds)
         two_jobs = {"two jobs": [*COLD, "--jobs=2"], "one job": COLD}
-        compare("Jobs", two_jobs, many, 2 * args.rounds + 1)
+        compare("Jobs", two_jobs, many, 10 * args.rounds + 1)
         measure(CHECK, many[0].parent)
         compare("Warm cache", {"annolint": CHECK, "pylint": PEERS["pylint"]}, many, args.rounds)
         compare("One file, no cache", {"annolint": COLD, **PEERS}, one, 2 * args.rounds + 1)

@@ -26,10 +26,10 @@ def model_files() -> list[Path]:
 
 
 def sample_files(sources: list[Path], offset: int = 0) -> list[Path]:
-    """Every 25th, as many as fit into 20,000 lines once they have their notes."""
+    """Every 25th, as many as fit into 20,000 lines before they get their notes."""
     sample, room = [], 20_000
     for source in sources[offset::25]:
-        if (lines := annotated(source).count(b"\n")) <= room:
+        if (lines := source.read_bytes().count(b"\n")) <= room:
             sample.append(source)
             room -= lines
     return sample
