@@ -10,7 +10,7 @@ from annolint.cache import Cache
 from annolint.errors import AnnolintError, UnreadableSource
 from annolint.files import file_size, read_source, write_atomically
 from annolint.findings import Finding
-from annolint.parallel import map_files
+from annolint.parallel import collector_paused, map_files
 from annolint.settings import Settings, SettingsFinder
 
 if TYPE_CHECKING:
@@ -77,7 +77,9 @@ def check_files(paths: Sequence[str], finder: SettingsFinder, options: Options) 
 def check_task(task: Task) -> Outcome:
     """One file or buffer, with the findings that `check_files` would give."""
     past = _pasts({task.path: task.data}, task.options).get(task.path)
-    return _less_baseline(_check(task._replace(past=past)), task.settings, task.options)
+    with collector_paused():
+        outcome = _check(task._replace(past=past))
+    return _less_baseline(outcome, task.settings, task.options)
 
 
 def _pasts(sources: dict[str, bytes | None], options: Options) -> dict[str, Past]:

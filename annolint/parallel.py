@@ -6,6 +6,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import TypeVar
 
@@ -42,11 +43,17 @@ def _cores() -> int:
 
 
 def _run(work: Callable[[Task], Result], index: int, task: Task) -> tuple[int, Result]:
-    # A tree is all alive until its file is done, so collecting sooner only wastes time.
+    with collector_paused():
+        return index, work(task)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A tree is all alive until its file is done, so collecting sooner only wastes time."""
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return index, work(task)
+        yield
     finally:
         gc.collect(0)
         if collecting:

@@ -5,6 +5,8 @@ from typing import Generic, TypeVar
 
 from torch import Tensor
 
+from model_src.errors import ModelError
+
 State = TypeVar("State")
 
 
@@ -34,7 +36,7 @@ class SequenceBuffer:
         start, end = self.length, self.length + new.shape[-2]
         old = new[..., :0, :] if self.storage is None else self.storage
         if old.shape[:-2] != new.shape[:-2]:
-            raise ValueError(f"the cache holds a batch of {len(old)}, not {len(new)}")
+            raise ModelError(f"the cache holds a batch of {len(old)}, not {len(new)}")
             # 【工程层】 必须显式检查：批大小为 1 的输入会被广播进缓存的每一行，不会自己报错。
         if self.storage is None or end > old.shape[-2]:
             self.storage = new.new_empty(*new.shape[:-2], end + end // 2, new.shape[-1])

@@ -78,16 +78,16 @@ def test_left_padded_generation_matches_each_prompt_alone(make, ids):
     assert torch.equal(batch[:1, 9:], generate(model, ids[:1, 9:], max_new_tokens=9, temperature=0))
 
 
-@pytest.mark.parametrize(("name", "refusal"), [("v3", ValueError), ("v4", ModelError)])
-def test_inputs_that_would_broadcast_are_refused(make, ids, refusal):
+@pytest.mark.parametrize("name", ["v3", "v4"])
+def test_inputs_that_would_broadcast_are_refused(make, ids):
     model = make()
     cache = model.new_cache()
     model(ids, cache=cache)
-    with pytest.raises(refusal, match=r"span cached and new tokens: \(2, 38\)"):
+    with pytest.raises(ModelError, match=r"span cached and new tokens: \(2, 38\)"):
         model(ids[:, :1], torch.ones(2, 1), cache=cache)
-    with pytest.raises(refusal, match="batch of 2, not 1"):
+    with pytest.raises(ModelError, match="batch of 2, not 1"):
         model(ids[:1, :1], cache=cache)
-    with pytest.raises(refusal, match="labels"):
+    with pytest.raises(ModelError, match="labels"):
         model(ids, labels=ids[:, 1:])
-    with pytest.raises(refusal, match="input_ids"):
+    with pytest.raises(ModelError, match="input_ids"):
         model(ids[:, :0])
