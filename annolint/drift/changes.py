@@ -12,9 +12,11 @@ from annolint.drift.comparison import Comparison
 from annolint.drift.steps import Step
 from annolint.drift.wording import fold
 from annolint.source.form import Token
+from annolint.source.modules import LIBRARIES
 
 _EVERYDAY_WORDS = {"self", "torch", "nn", "f", "math", "config", "none", "true", "false"}
 _ACTIVATIONS = {"relu", "leakyrelu", "elu", "gelu", "silu"}
+_CALL = Token("node", "Call")
 _AXES = {"0", "1", "2", "3"}
 _OPERANDS = {Token("node", "left"), Token("node", "right")}
 _REAL = re.compile(r"[0-9.]+(?:e[-+][0-9]+)?")
@@ -38,12 +40,12 @@ class Change:
     @cached_property
     def lost_numbers(self) -> set[float]:
         value = self.step.form.value or self._was
-        # In a layer's definition, a small number is a size and no axis.
-        was = numbers_in(value) if self._defines_layer else _quantities(value)
+        # In a part's definition, a small number is a size and no axis.
+        was = numbers_in(value) if self._defines_part else _quantities(value)
         return was - numbers_in(self._now)
 
     @property
-    def _defines_layer(self) -> bool:
+    def _defines_part(self) -> bool:
         step = self.step
         return step.scope.name == "__init__" and not step.is_local and self.successor is not None
 
@@ -116,11 +118,13 @@ class Change:
         return not classes and any(t.kind in ("number", "operator", "literal") for t in differing)
 
 
-def find_changes(comparison: Comparison) -> Iterator[Change]:
+def find_changes(comparison: Comparison, is_imported: bool) -> Iterator[Change]:
     return (
         Change(step, comparison)
         for step in comparison.old.within(comparison.old.document.module)
         if step not in comparison.kept and not _may_have_moved_out(step, comparison)
+        # What an imported file lost, such as a field, may be in a file that is not read.
+        if step in comparison.became or not is_imported
     )
 
 
@@ -130,10 +134,18 @@ def _may_have_moved_out(step: Step, comparison: Comparison) -> bool:
     if "import" in (step.statement.kind, successor and successor.statement.kind):
         return True
     if successor:
-        return False
+        return _hands_over(successor, comparison)
     names = (name.removeprefix("self.") for name in step.binds)
     is_still_used = not step.is_local and not comparison.new.words.isdisjoint(names)
     return is_still_used or step.home.kind == "module" or step.home not in comparison.scopes
+
+
+def _hands_over(new: Step, comparison: Comparison) -> bool:
+    """Whether it takes its value from a constant or a function that was newly imported for it."""
+    root = new.reads[0].partition(".")[0] if new.reads else ""
+    path = comparison.new.imports.get(root, "") if root not in comparison.old.imports else ""
+    is_own = bool(path) and not path.startswith(LIBRARIES) and not _CLASS_NAME.search(root)
+    return is_own and new.form.value[:2] in ((Token("name", root),), (_CALL, Token("name", root)))
 
 
 def telling(words: Iterable[str]) -> set[str]:

@@ -20,7 +20,7 @@ _PIECE = re.compile(r"\w+|\W+", re.ASCII)
 
 
 class Comparison:
-    def __init__(self, old: Version, new: Version, elsewhere: Sequence[NameChange] = ()) -> None:
+    def __init__(self, old: Version, new: Version, elsewhere: NameChange) -> None:
         self.old, self.new, self._elsewhere = old, new, elsewhere
         self.scopes = pair_scopes(old, new)
         self.became: dict[Step, Step] = {}
@@ -68,7 +68,7 @@ class Comparison:
             if scope in places:
                 return True
             scope = scope.parent
-        return any(old in file.dropped and new in file.added for file in self._elsewhere)
+        return old in self._elsewhere.dropped and new in self._elsewhere.added
 
     def new_name(self, old: str, scope: Scope) -> str:
         candidates = self._renames.get(old, ())

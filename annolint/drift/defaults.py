@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from functools import cached_property
@@ -13,7 +14,7 @@ from annolint.drift.reliance import Ground
 from annolint.drift.steps import Step, Version
 from annolint.source.document import Note, Scope
 
-_EVERYDAY_NUMBERS = {0, 1, 2, 3}
+_COMMON_COUNTS = {0, 1, 2, 3}
 _UNUSUAL = 1000
 _MOST_RIVALS = 8
 _RESULT = re.compile(r"(?<=[0-9)])( ?[=≈] ?[0-9.]+)")
@@ -47,10 +48,14 @@ class Defaults:
         sources = (ground.own, *self._version.reach([ground.own]))
         held = numbers_in(token for step in sources for token in step.form.tokens)
         quoted = (number for number in numbers(_RESULT.sub("", note.text)) if number not in held)
+        is_passed_in = any(step.is_parameter and not step.form.value for step in sources)
         for number in quoted:
             for step in self._by_value.get(number, [])[:_MOST_RIVALS]:
-                is_odd = number >= _UNUSUAL or number * 10 % 1
-                if is_odd or (self._holders[number] == 1 and self._is_used_near(step, ground.own)):
+                # A power of two is the size of many things, as 10000 and 0.999 are not.
+                is_odd = number * 10 % 1 or (number >= _UNUSUAL and math.log2(number) % 1)
+                if is_odd and is_passed_in:
+                    return step
+                if self._holders[number] == 1 and self._is_used_near(step, ground.own):
                     return step
         return None
 
@@ -64,7 +69,7 @@ class Defaults:
     def _by_value(self) -> dict[float, list[Step]]:
         found: dict[float, list[Step]] = {}
         for step, change in self._changes.items():
-            for number in change.lost_numbers - _EVERYDAY_NUMBERS:
+            for number in change.lost_numbers - _COMMON_COUNTS:
                 found.setdefault(number, []).append(step)
         return found
 

@@ -13,7 +13,7 @@ from annolint.source.configs import Configs
 from annolint.source.document import Note, Scope
 from annolint.source.values import Bindings, Values, as_number
 
-_EVERYDAY_NUMBERS = {0, 1, 2}
+_COMMON_RESULTS = {0, 1, 2}
 _MOST_NAMES = 40
 
 
@@ -29,7 +29,7 @@ class Derived:
         if own is None or not self._matters:
             return None
         said = set(numbers(note.text))
-        if not (quoted := said - _EVERYDAY_NUMBERS - numbers_in(own.form.tokens)):
+        if not (quoted := said - _COMMON_RESULTS - numbers_in(own.form.tokens)):
             return None
         for name, step in self._results(own):
             was = _number(self._old, name, step.home)
@@ -64,7 +64,7 @@ class Derived:
         body = old.steps[step.scope] if step.is_header else []
         changed = (self._changes.get(one) for one in (*body, *old.reach([step, *body])))
         causes = (change.step for change in changed if change and change.lost_numbers)
-        return min(causes, key=lambda cause: cause.order, default=None)
+        return min(causes, key=lambda cause: cause.place, default=None)
 
 
 def _values(version: Version) -> Values:

@@ -18,10 +18,11 @@ def compare_imports(past: Past, placement: str) -> dict[str, Comparison]:
     return {module: comparison for module, comparison in compared if comparison}
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _compare(file: Import, placement: str) -> Comparison | None:
     try:
         new = Version(read_document(file.new, file.path, placement))
-        return Comparison(Version(reread(new.document, file.old, placement), new), new)
+        old = Version(reread(new.document, file.old, placement), new)
+        return Comparison(old, new, file.elsewhere)
     except UnreadableSource:
         return None

@@ -5,34 +5,29 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from annolint.drift.git import Repository, require_repository
+from annolint.drift.neighbours import Neighbours
 from annolint.drift.wording import WORD
 from annolint.errors import UnreadableSource
 from annolint.files import read_source
 from annolint.source.limits import MAX_FILE_BYTES
-from annolint.source.modules import module_paths
 from annolint.source.reader import decode
 
 _NOTE_LINE = re.compile(r"【(?:结构|数据流|算法|工程)层】[^\r\n]*")
-_FROM_IMPORT = re.compile(r"^[ \t]*from +([\w.]+) +import\b", re.MULTILINE)
-_CONFIG_WORD = re.compile(
-    r"\b(?:class|import) [^\n#]{0,200}(?:Config|Args)\b|^ +\w+(?:Config|Args),", re.MULTILINE
-)
-_CONFIG_CLASS = re.compile(r"^class \w*(?:Config|Args)\b", re.MULTILINE)
 _DEFINITION = re.compile(
     r"^[ \t]*(?:async )?(?:def |class |self\.)?(\w+) ?[(:=]|[(,] ?(\w+)[:=]", re.MULTILINE
 )
 
 
 class NameChange(NamedTuple):
-    """The names that one file stopped defining, and those that it started to."""
+    """The names that went, and those that came."""
 
-    dropped: frozenset[str]
-    added: frozenset[str]
+    dropped: frozenset[str] = frozenset()
+    added: frozenset[str] = frozenset()
 
 
 class Import(NamedTuple):
@@ -41,15 +36,16 @@ class Import(NamedTuple):
     path: str
     old: bytes
     new: bytes
+    elsewhere: NameChange = NameChange()
 
 
 class Past(NamedTuple):
     sources: tuple[bytes, ...]
     """The file's own earlier version, then those of the files that its other notes left."""
-    elsewhere: tuple[NameChange, ...] = ()
+    elsewhere: NameChange = NameChange()
     """What the other files may have renamed."""
     imports: tuple[tuple[str, Import], ...] = ()
-    """Each with its module's name as the file writes it, which is empty for a config beside it."""
+    """Each with its module's name, as `Neighbours` gives it."""
 
 
 class _Change(NamedTuple):
@@ -93,60 +89,54 @@ def _pasts_in(
             changes[name] = _compare(old, new)
             if old and new:
                 edited[str(Path(repository.root, name))] = Import(name, old, new)
-    # Following the notes, not git's guess at renames, also covers a class that moved to another
-    # file and a rename that is not staged.
-    left: dict[str, list[str]] = {}
-    dropped: dict[str, list[str]] = {}
-    for name, change in changes.items():
-        for line in change.left:
-            left.setdefault(line, []).append(name)
-        for word in change.defined.dropped:
-            dropped.setdefault(word, []).append(name)
+    history = _History(changes)
     pasts = {}
     for name in changes.keys() & checked.keys():
-        shared = Counter(o for line in changes[name].arrived for o in left.get(line, ()))
-        origins = [name, *sorted(shared, key=lambda origin: (-shared[origin], origin))]
-        if earlier := tuple(filter(None, (changes[origin].old for origin in origins))):
-            fewer = frozenset().union(*(changes[origin].used.dropped for origin in origins))
-            others = {other for word in fewer for other in dropped.get(word, ())} - {name}
-            more = changes[name].used.added
-            defined = (changes[other].defined for other in sorted(others))
-            elsewhere = (NameChange(gone & fewer, added & more) for gone, added in defined)
-            pasts[checked[name]] = Past(earlier, tuple(filter(all, elsewhere)))
-    finder = _ImportFinder(edited)
-    for name, path in checked.items() if edited else ():
+        if earlier := tuple(filter(None, (changes[o].old for o in history.origins(name)))):
+            pasts[checked[name]] = Past(earlier, history.elsewhere(name))
+    files = {p: f._replace(elsewhere=history.elsewhere(f.path)) for p, f in edited.items()}
+    neighbours = Neighbours({path: _text(file.old) for path, file in files.items()})
+    for name, path in checked.items() if files else ():
         data = held.get(name) or _on_disk(path)
-        is_comparable = path in pasts or name not in changes
-        if is_comparable and (imports := tuple(finder.find(path, _text(data)))):
-            pasts[path] = pasts.get(path, Past((data,)))._replace(imports=imports)
+        if (path in pasts or name not in changes) and _NOTE_LINE.search(text := _text(data)):
+            imports = tuple((module, files[real]) for module, real in neighbours.of(path, text))
+            if imports:
+                pasts[path] = pasts.get(path, Past((data,)))._replace(imports=imports)
     return pasts
 
 
-class _ImportFinder:
-    def __init__(self, edited: Mapping[str, Import]) -> None:
-        """`edited` goes by real path."""
-        self._edited = edited
-        self._stems = {Path(path).stem for path in edited}
-        self._configs = {
-            os.path.dirname(path): file
-            for path, file in edited.items()
-            if _CONFIG_CLASS.search(_text(file.old))
-        }
+class _History:
+    """What the changed files, by their names in the repository, gave to each other."""
 
-    def find(self, path: str, text: str) -> Iterator[tuple[str, Import]]:
-        if not _NOTE_LINE.search(text):
-            return
-        found = []
-        modules = dict.fromkeys(_FROM_IMPORT.findall(text))
-        for module in (name for name in modules if name.rpartition(".")[2] in self._stems):
-            source = next(filter(os.path.isfile, module_paths(path, module)), None)
-            if source and (file := self._edited.get(os.path.realpath(source))):
-                found.append(file)
-                yield module, file
-        # A file that names no config class is most likely handed the one beside it.
-        beside = self._configs.get(os.path.dirname(os.path.realpath(path)))
-        if beside and beside not in found and not _CONFIG_WORD.search(text):
-            yield "", beside
+    def __init__(self, changes: Mapping[str, _Change]) -> None:
+        self._changes = changes
+        self._left: dict[str, list[str]] = {}
+        self._dropped: Counter[str] = Counter()
+        self._added: Counter[str] = Counter()
+        for name, change in changes.items():
+            for line in change.left:
+                self._left.setdefault(line, []).append(name)
+            self._dropped.update(change.defined.dropped)
+            self._added.update(change.defined.added)
+
+    def origins(self, name: str) -> list[str]:
+        """The file, then those that its new notes left.
+
+        Unlike git's guess at renames, this covers a moved class and a rename that is not staged.
+        """
+        arrived = self._changes[name].arrived
+        shared = Counter(origin for line in arrived for origin in self._left.get(line, ()))
+        return [name, *sorted(shared, key=lambda origin: (-shared[origin], origin))]
+
+    def elsewhere(self, name: str) -> NameChange:
+        """Of the words that the file uses less or more, those that others stopped or began to define."""
+        changes, own = self._changes, self._changes[name].defined
+        fewer = frozenset().union(*(changes[origin].used.dropped for origin in self.origins(name)))
+        more = changes[name].used.added
+        return NameChange(
+            frozenset(word for word in fewer if self._dropped[word] > (word in own.dropped)),
+            frozenset(word for word in more if self._added[word] > (word in own.added)),
+        )
 
 
 def _on_disk(path: str) -> bytes:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import takewhile
+from operator import attrgetter
 
 from annolint.drift import wording
 from annolint.drift.changes import Change, numbers_in, telling
@@ -19,6 +20,7 @@ from annolint.glossary import Glossary
 from annolint.notes.tags import Layer
 from annolint.source.document import Note, Side
 
+_PLACE = attrgetter("place")
 _MOST_CHANGES = 200
 _SHORT_BLOCK = 3
 _PARAGRAPH = 3
@@ -59,7 +61,7 @@ class Ground:
         own = [self.own] if self.own else []
         self.direct = version.reach(own, 1)
         self.surroundings = self._surroundings()
-        reached = version.reach([*own, *sorted(self.block, key=_order)])
+        reached = version.reach([*own, *sorted(self.block, key=_PLACE)])
         # A function in another file has notes of its own there.
         reached = {s for s in reached if s.version is version or not s.is_local or s in self.direct}
         self.near = {*reached, *self.block, *self.surroundings, *self.headers()} - {self.own}
@@ -69,7 +71,7 @@ class Ground:
         self.changes = self.changes_among(self.near)
 
     def changes_among(self, steps: Iterable[Step]) -> list[Change]:
-        changed = sorted(filter(self._changes.__contains__, steps), key=_order)
+        changed = sorted(filter(self._changes.__contains__, steps), key=_PLACE)
         return [self._changes[step] for step in changed[:_MOST_CHANGES]]
 
     def _surroundings(self) -> set[Step]:
@@ -117,8 +119,14 @@ class Reliance:
 
     def _named(self) -> set[Step]:
         """The settings and constants that the note names, wherever they are defined."""
-        version = self._ground.version
-        return {step for word in self._words for step in version.constants.get(word, ())}
+        version, scope = self._ground.version, self._note.scope
+        owner = scope.enclosing_class
+        homes = [
+            scope,
+            *(one for one in (owner.children if owner else ()) if one.name == "__init__"),
+        ]
+        free = self._words - {wording.fold(name) for home in homes for name in home.parameters}
+        return {step for word in free for step in version.constants.get(word, ())}
 
     @cached_property
     def _words(self) -> set[str]:
@@ -165,6 +173,9 @@ class Reliance:
         if not change.alters_constant:
             return False
         is_specific = self._note.layer is Layer.ALGORITHM or bool(self._numbers)
+        if change.step.version is not self._ground.version:
+            # Many files read a shared constant, and most of their notes hold at any value.
+            return is_direct and is_named and bool(self._numbers - _EVERYDAY_NUMBERS)
         if change.step.scope.kind == "module":
             return is_named or (is_direct and is_specific)
         is_part = self._ground.own is None and change.step in self._ground.block
@@ -250,7 +261,3 @@ def _notes(step: Step) -> list[Note]:
 
 def _is_explained(step: Step, besides: Note | None = None) -> bool:
     return any(n is not besides and not wording.holds_only_claims(n) for n in _notes(step))
-
-
-def _order(step: Step) -> tuple[int, str]:
-    return step.order, step.version.document.path

@@ -101,7 +101,11 @@ class _Reading:
     ) -> None:
         self._comparison, self._glossary = comparison, glossary
         self._files = [comparison, *imports]
-        self._changes = {c.step: c for file in self._files for c in find_changes(file)}
+        self._changes = {
+            change.step: change
+            for file in self._files
+            for change in find_changes(file, is_imported=file is not comparison)
+        }
         self._users = find_users(self._changes)
         self._structure = Structure(comparison)
         self._shifts = Shifts(self._files, self._changes)

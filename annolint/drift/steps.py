@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 
+from annolint.drift.neighbours import BESIDE
 from annolint.drift.wording import fold
 from annolint.source.document import Document, Note, Scope, Statement
 from annolint.source.form import Form, Token, parameter_forms, statement_form
+from annolint.source.modules import CONFIG_NAME
+from annolint.source.names import lineage
 
 _REACH = 3
 # These keep the cost of a note constant in a file of any size.
@@ -54,6 +57,11 @@ class Step:
         """The form with every name blanked, so that a rename keeps it."""
         tokens = (token.kind if token.kind in _NAMED else token for token in self.form.tokens)
         return (str(self.is_parameter), *tokens)
+
+    @property
+    def place(self) -> tuple[int, str]:
+        """Sorts the steps of several files."""
+        return self.order, self.version.document.path
 
     @property
     def updates_variable(self) -> bool:
@@ -146,12 +154,12 @@ class Version:
     def constants(self) -> dict[str, list[Step]]:
         """By folded name, the settings and module constants of the file and its `modules`."""
         found: dict[str, list[Step]] = {}
-        for version in (self, *self.modules.values()):
-            for step in version.within(version.document.module):
-                if step.form.value and (_is_setting(step) or step.scope.kind == "module"):
-                    for name in step.binds:
-                        steps = found.setdefault(fold(name.removeprefix("self.")), [])
-                        steps += [step][: _MOST_DEFINITIONS - len(steps)]
+        settings = (*self._settings.values(), *self._imported_settings.values())
+        modules = (v.steps[v.document.module] for v in (self, *self.modules.values()))
+        for step in chain(*settings, *modules):
+            for name in step.binds if step.form.value else ():
+                steps = found.setdefault(fold(name.removeprefix("self.")), [])
+                steps += [step][: _MOST_DEFINITIONS - len(steps)]
         return found
 
     def under(self, note: Note) -> Step | None:
@@ -207,8 +215,25 @@ class Version:
 
     def settings(self, name: str) -> list[Step]:
         """What `config.name` may mean."""
-        found = (version._settings.get(name) for version in (self, *self.modules.values()))
-        return next(filter(None, found), [])
+        return self._settings.get(name) or self._imported_settings.get(name, [])
+
+    @cached_property
+    def _imported_settings(self) -> dict[str, list[Step]]:
+        """Those of the classes that it imports, with their bases, and of a config beside it."""
+        paths = set(self.imports.values())
+        found: dict[str, list[Step]] = {}
+        for module, other in self.modules.items():
+            owners = {
+                owner
+                for scope in other.document.module.children
+                if f"{module}.{scope.name}" in paths or module.startswith(BESIDE)
+                for owner in lineage(scope, _sibling)
+            }
+            for name, steps in other._settings.items():
+                found.setdefault(name, []).extend(
+                    s for s in steps if s.scope.enclosing_class in owners
+                )
+        return found
 
     def _imported(self, name: str, step: Step) -> Step | None:
         module, member = step.statement.syntax.imports.get(name, ("", None))
@@ -254,4 +279,9 @@ def _is_setting(step: Step) -> bool:
     """What `config.x` may mean: a class-level field, or an attribute of a config class."""
     owner = step.scope.enclosing_class
     is_field = step.scope.kind == "class" and not step.is_header
-    return is_field or (owner is not None and owner.name.endswith(("Config", "Args")))
+    return is_field or (owner is not None and CONFIG_NAME.search(owner.name) is not None)
+
+
+def _sibling(name: str, heir: Scope) -> Scope | None:
+    siblings = heir.parent.children if heir.parent else ()
+    return next((scope for scope in siblings if scope.name == name), None)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from annolint.drift.steps import Step
+from annolint.drift.wording import clauses
 from annolint.notes.model import Span
 from annolint.notes.stance import setting_of
 from annolint.settings import read_toml
@@ -20,8 +21,7 @@ _DENIAL = re.compile(
     r"(?:没有|不(?![同变仅只是会能必过])|而不是|无(?![法论需须穷])|未(?!来))[^时]{0,8}$"
 )
 _CONDITION = re.compile("[若就会则时]|如果|否则")
-_CONFINING = re.compile("(?:(?<!不)[只仅](?!是)|单个|同一[个张]|[共通]用一[个张]).{0,8}$")
-_CLAUSE_END = re.compile("[，。；：,;:（(]")
+_ONLY_BEFORE = re.compile("(?:(?<!不)[只仅](?!是)|单个|同一[个张]|[共通]用一[个张]).{0,8}$")
 
 
 class Topic(NamedTuple):
@@ -40,13 +40,13 @@ class Topic(NamedTuple):
         found = set()
         for mention in list(re.finditer(self.note, text, re.IGNORECASE))[:_MOST_MENTIONS]:
             setting = setting_of(text, Span(*mention.span()))
-            rest = _CLAUSE_END.split(setting.after)[0]
+            rest = clauses(setting.after)[0]
             if _DENIAL.search(setting.clause):
                 if not _CONDITION.search(setting.clause + rest) and not rest.startswith("的"):
                     found.add(False)
             elif setting.is_asserted:
                 found.add(True)
-                if _CONFINING.search(setting.clause):
+                if _ONLY_BEFORE.search(setting.clause):
                     found.add(False)
         return found
 

@@ -62,7 +62,7 @@ def words(text: str, glossary: Glossary) -> set[str]:
 
 def places_pieces(text: str) -> bool:
     """Whether a note says where a piece goes in a concatenation: `拼在最前面`."""
-    return any(_JOINING.search(clause) and _PLACE.search(clause) for clause in _clauses(text))
+    return any(_JOINING.search(clause) and _PLACE.search(clause) for clause in clauses(text))
 
 
 def speaks_of_order(text: str) -> bool:
@@ -83,5 +83,5 @@ def confines(text: str) -> bool:
     return _CONFINING.search(text) is not None
 
 
-def _clauses(text: str) -> list[str]:
+def clauses(text: str) -> list[str]:
     return _CLAUSE_END.split(unicodedata.normalize("NFKC", text))

@@ -11,8 +11,8 @@ from annolint.facts.subject import Code, Stale, Subjects, spelling, with_bodies
 from annolint.notes.model import Span
 from annolint.notes.stance import Setting, setting_of
 from annolint.notes.tags import Layer
-from annolint.source.configs import CONFIG_NAME
 from annolint.source.document import Note, Scope, Statement
+from annolint.source.modules import CONFIG_NAME, LIBRARIES
 from annolint.source.values import Bindings
 
 _ACTIVATIONS = [
@@ -51,7 +51,6 @@ _SELF_GATED = re.compile(
     r"(\w{1,30}) ?[*×·⋅] ?(?:\w{1,9}\.)?sigmoid\([^()]{0,12}\1\)|(\w{1,30}) \* \2\.sigmoid"
 )
 _APPROXIMATE_GELU = re.compile(r"0\.044715|1\.702|approximate|近似")
-_LIBRARIES = ("torch", "math", "einops", "numpy", "typing", "dataclasses", "__future__")
 _CHOSEN_AT_RUN_TIME = re.compile(r"(?:^|[._])(?:act|activation|nonlinearity|norm_layer)(?:_|$)")
 _MAX_HOPS = 3
 _MAX_MENTIONS = 20
@@ -167,7 +166,7 @@ class Functions:
     def _hides_a_function(self, statement: Statement) -> bool:
         """Whether it brings one in from another file, or chooses one at run time."""
         for name, origin in statement.syntax.imports.items():
-            if not (origin.module.startswith(_LIBRARIES) or CONFIG_NAME.search(name)):
+            if not (origin.module.startswith(LIBRARIES) or CONFIG_NAME.search(name)):
                 return True
         is_chosen = any(map(_CHOSEN_AT_RUN_TIME.search, statement.syntax.assigns))
         return (is_chosen or "ACT2FN" in statement.syntax.words) and not self._used_by(statement)

@@ -76,7 +76,8 @@ def _diff(drift: Drift, document: Document) -> str:
         shared = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
         if shared > 2:
             old, new = (["...", *lines[shared - 1 :]] for lines in (old, new))
-    path = drift.old.version.document.path if drift.old else document.path
+    step = drift.old or drift.new
+    path = step.version.document.path if step else document.path
     heading = [] if path == document.path else [f"{path}:"]
     return "\n".join([*heading, *_marked("-", old), *_marked("+", new)])
 

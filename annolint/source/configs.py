@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -13,11 +12,10 @@ import libcst as cst
 from annolint.errors import UnreadableSource
 from annolint.files import read_source
 from annolint.source.document import Document, Scope, Statement
-from annolint.source.modules import module_paths
+from annolint.source.modules import CONFIG_NAME, module_paths
 from annolint.source.reader import read_document
 from annolint.source.syntax import dotted_name, walk
 
-CONFIG_NAME = re.compile(r"(?:Config|Configuration|Cfg|Args|Arguments|Params|Settings|Options)$")
 _PRINTER = cst.Module([])
 _MAX_NODES = 120
 

@@ -65,7 +65,7 @@ _OPERATIONS = {
     "split": {"dim": _Parameter(1, Value(0))},
     "scaled_dot_product_attention": {"is_causal": _Parameter(4, Value(False))},
 }
-_NAMESPACES = ("torch", "F", "functional", "init")
+_NAMESPACES = ("torch", "F", "functional", "init", "np", "numpy", "jnp")
 
 
 def keyword_values(name: str, statement: Statement, values: Values) -> Iterator[Value | None]:

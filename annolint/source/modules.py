@@ -1,10 +1,15 @@
-"""Which file an import means, judged by the folders alone."""
+"""Which file an import means, and which class is a config, judged by names alone."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
+
+LIBRARIES = ("torch", "math", "einops", "numpy", "typing", "dataclasses", "__future__")
+CONFIG_SUFFIX = "(?:Config|Configuration|Cfg|Args|Arguments|Params|Settings|Options)"
+CONFIG_NAME = re.compile(f"{CONFIG_SUFFIX}$")
 
 
 def module_paths(importer: str, module: str) -> Iterator[Path]:
@@ -14,4 +19,5 @@ def module_paths(importer: str, module: str) -> Iterator[Path]:
     if name:
         dots = len(module) - len(name)
         for folder in list(folders)[dots - 1 : dots] if dots else folders:
-            yield folder.joinpath(*name.split(".")).with_suffix(".py")
+            stem = folder.joinpath(*name.split("."))
+            yield from (stem.with_suffix(".py"), stem / "__init__.py")

@@ -6,6 +6,7 @@ import builtins
 from collections.abc import Callable, Iterator
 
 from annolint.source.document import Scope, Statement
+from annolint.source.modules import CONFIG_NAME
 
 _PLAIN_BASES = {"object", "ABC", "abc.ABC", "Module", "nn.Module", "torch.nn.Module"}
 _MODULE_ATTRIBUTES = {"training", "parameters", "buffers", "modules", "state_dict", "forward"}
@@ -96,6 +97,6 @@ class NameIndex:
                 for assigned in statement.syntax.assigns
                 if statement.kind in ("def", "class", "import") or assigned.isupper()
             }
-            configs = (c for c in self._classes.values() if c.name.endswith(("Config", "Args")))
+            configs = (c for c in self._classes.values() if CONFIG_NAME.search(c.name))
             self._globals = frozenset(found.union(*map(self._attributes_of, configs)))
         return name in self._globals or hasattr(builtins, name)

@@ -94,3 +94,76 @@ def test_a_file_with_its_own_config_ignores_the_one_beside_it(write, commit, sta
     commit()
     write("config.py", CONFIG.replace("10000.0", "5e5"))
     assert stale() == []
+
+
+def test_a_config_that_is_a_package(write, commit, stale):
+    write("toy/config/__init__.py", CONFIG)
+    write("toy/model.py", MODEL.format(module=".config"))
+    commit()
+    write("toy/config/__init__.py", CONFIG.replace("7.0", "9.0"))
+    assert stale() == [("toy/model.py", 6)]
+
+
+def test_each_config_of_a_folder_counts(write, commit, stale):
+    other = "class TrainArgs:\n    steps = 5\n"
+    write("config.py", CONFIG)
+    write("train.py", other)
+    write("helper.py", HELPER)
+    commit()
+    write("config.py", CONFIG.replace("10000.0", "5e5"))
+    write("train.py", other.replace("5", "6"))
+    assert stale() == [("helper.py", 3)]
+
+
+OPS = "from config import LIMIT\n\n\ndef bound(x):\n    return x.clamp(max=LIMIT) * LIMIT\n"
+CALLER = "from ops import bound\n\ny = bound(x)\n# 【算法层】 先截断，再缩放\n"
+UNRELATED = """\
+def read(file, rate=0.25):
+    kept = file.take(rate)
+    # 【工程层】 rate 默认是 0.25
+    return file.read(1024)
+    # 【工程层】 默认的缓冲区有 4096 字节
+"""
+SECOND = "\n\nclass VisionConfig:\n    rate: float = 0.25\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"config.py": CONFIG + SECOND}, {"config.py": CONFIG + SECOND.replace("0.25", "0.5")}),
+        (
+            {"model.py": "", "data.py": UNRELATED, "config.py": CONFIG.replace("48", "4096")},
+            {"config.py": CONFIG.replace("0.25", "0.5")},
+        ),
+        (
+            {},
+            {
+                "base.py": "class Base:\n    rate: float = 0.25\n",
+                "config.py": "from base import Base\n"
+                + CONFIG.replace("    rate: float = 0.25\n", "").replace(
+                    "Config:", "Config(Base):"
+                ),
+            },
+        ),
+        (
+            {},
+            {
+                "rates.py": "RATE = 0.25\n",
+                "config.py": "from rates import RATE\n" + CONFIG.replace("0.25", "RATE"),
+            },
+        ),
+        (
+            {"model.py": "", "ops.py": OPS, "caller.py": CALLER},
+            {"config.py": CONFIG.replace("LIMIT", "TOP"), "ops.py": OPS.replace("LIMIT", "TOP")},
+        ),
+    ],
+    ids=["another class", "unrelated notes", "field moved", "literal named", "renamed twice over"],
+)
+def test_harmless_changes_in_other_files(write, commit, stale, before, after):
+    files = {"config.py": CONFIG, "model.py": MODEL.format(module="config"), **before}
+    for name, text in files.items():
+        write(name, text)
+    commit()
+    for name, text in after.items():
+        write(name, text)
+    assert stale() == []

@@ -70,6 +70,7 @@ def model(code, note):
         ("nn.init.normal_(x, 0, 0.02)", "nn.init.normal_(x, 0, 0.01)", "正态初始化，标准差 0.02"),
         ("x.normal_(0, 0.02)", "x.normal_(0, 0.01)", "正态初始化，std=0.02"),
         ("y = F.dropout(x, 0.1)", "y = F.dropout(x, 0.2)", "训练时丢弃，p=0.1"),
+        ("y = np.clip(x, 0, 1)", "y = np.clip(x, 0, 3)", "截断，max=1"),
         ("y = x.clamp(-7, 7)", "y = x.clamp(-5, 5)", "截断，max=7"),
         ("f = nn.MaxPool2d(3)", "f = nn.MaxPool2d(2)", "【结构层】 池化，kernel_size=3"),
         ("f = nn.Linear(4, 4, False)", "f = nn.Linear(4, 4)", "【结构层】 不带偏置（bias=False）"),
