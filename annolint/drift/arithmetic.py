@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
-from annolint.source.form import Token
+from annolint.source.form import ATTRIBUTE, CALL, END, Token
 
 _LAYOUT_CALLS = {
     "view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "expand", "transpose",
@@ -22,7 +22,6 @@ _OPERATORS = {"Add", "Subtract", "Multiply", "Divide", "Power", "Minus", "Not", 
 _ONE_WAY = {Token("operator", name) for name in ("Subtract", "Divide", "MatrixMultiply")}
 _JOINS = {"cat", "concat", "concatenate"}
 _LIBRARIES = {"torch", "nn", "functional", "F", "math"}
-_CALL, _ATTRIBUTE, _END = (Token("node", text) for text in ("Call", "Attribute", ")"))
 _MOST_CALLERS = 8
 _MINUS = Token("operator", "Minus")
 
@@ -48,7 +47,7 @@ def _one_way_operations(tokens: Sequence[Token]) -> set[tuple[int, Token, int]]:
     found = set()
     nodes: list[list[Token | int]] = [[]]
     for token in tokens:
-        if token == _END:
+        if token == END:
             parts = nodes.pop()
             if at := next((i for i, part in enumerate(parts) if part in _ONE_WAY), None):
                 left, operator, right = parts[2 : at - 1], parts[at], parts[at + 2 :]
@@ -63,7 +62,7 @@ def _one_way_operations(tokens: Sequence[Token]) -> set[tuple[int, Token, int]]:
 
 
 def _opens_node(token: Token) -> bool:
-    return token.kind == "node" and token.text[0].isupper() and token != _ATTRIBUTE
+    return token.kind == "node" and token.text[0].isupper() and token != ATTRIBUTE
 
 
 def nests_otherwise(was: Sequence[Token], now: Sequence[Token]) -> bool:
@@ -107,7 +106,7 @@ def _terms(tokens: Sequence[Token]) -> list[Token]:
     # Among the arguments of `view` and its like, many sizes and axes mean the same.
     outside = (t for t, callers in _with_callers(tokens) if _LAYOUT_CALLS.isdisjoint(callers))
     kept = (token for token in outside if token.kind not in ("node", "keyword"))
-    for before, token in pairwise((_END, *kept)):
+    for before, token in pairwise((END, *kept)):
         if token.kind == "number" and before == _MINUS:
             terms[-1] = Token("number", f"-{token.text}")
         elif token.kind in ("name", "member"):
@@ -132,13 +131,13 @@ def _with_callers(tokens: Sequence[Token]) -> Iterator[tuple[Token, tuple[str, .
     for token in tokens:
         node = nodes[-1]
         yield token, node.callers
-        if token == _END:
+        if token == END:
             nodes.pop()
-        elif token == _ATTRIBUTE:
+        elif token == ATTRIBUTE:
             node.attributes += 1
         elif _opens_node(token):
             node.awaits_callee &= node.attributes > 0
-            nodes.append(_Node(token == _CALL, node.callers))
+            nodes.append(_Node(token == CALL, node.callers))
         elif node.awaits_callee and token.kind in ("name", "member"):
             node.attributes -= token.kind == "member"
             if not node.attributes:

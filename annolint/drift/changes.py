@@ -11,12 +11,11 @@ from annolint.drift.arithmetic import computes_otherwise, joins_otherwise, nests
 from annolint.drift.comparison import Comparison
 from annolint.drift.steps import Step
 from annolint.drift.wording import fold
-from annolint.source.form import Token
+from annolint.source.form import CALL, Token
 from annolint.source.modules import LIBRARIES
 
 _EVERYDAY_WORDS = {"self", "torch", "nn", "f", "math", "config", "none", "true", "false"}
 _ACTIVATIONS = {"relu", "leakyrelu", "elu", "gelu", "silu"}
-_CALL = Token("node", "Call")
 _AXES = {"0", "1", "2", "3"}
 _OPERANDS = {Token("node", "left"), Token("node", "right")}
 _REAL = re.compile(r"[0-9.]+(?:e[-+][0-9]+)?")
@@ -145,7 +144,7 @@ def _hands_over(new: Step, comparison: Comparison) -> bool:
     root = new.reads[0].partition(".")[0] if new.reads else ""
     path = comparison.new.imports.get(root, "") if root not in comparison.old.imports else ""
     is_own = bool(path) and not path.startswith(LIBRARIES) and not _CLASS_NAME.search(root)
-    return is_own and new.form.value[:2] in ((Token("name", root),), (_CALL, Token("name", root)))
+    return is_own and new.form.value[:2] in ((Token("name", root),), (CALL, Token("name", root)))
 
 
 def telling(words: Iterable[str]) -> set[str]:

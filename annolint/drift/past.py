@@ -36,7 +36,7 @@ class Import(NamedTuple):
     path: str
     old: bytes
     new: bytes
-    elsewhere: NameChange = NameChange()
+    elsewhere: NameChange
 
 
 class Past(NamedTuple):
@@ -88,17 +88,23 @@ def _pasts_in(
         if old != new:
             changes[name] = _compare(old, new)
             if old and new:
-                edited[str(Path(repository.root, name))] = Import(name, old, new)
+                edited[name] = old, new
     history = _History(changes)
+    elsewhere = {name: history.elsewhere(name) for name in changes}
     pasts = {}
     for name in changes.keys() & checked.keys():
         if earlier := tuple(filter(None, (changes[o].old for o in history.origins(name)))):
-            pasts[checked[name]] = Past(earlier, history.elsewhere(name))
-    files = {p: f._replace(elsewhere=history.elsewhere(f.path)) for p, f in edited.items()}
+            pasts[checked[name]] = Past(earlier, elsewhere[name])
+    files = {
+        str(Path(repository.root, name)): Import(name, old, new, elsewhere[name])
+        for name, (old, new) in edited.items()
+    }
     neighbours = Neighbours({path: _text(file.old) for path, file in files.items()})
     for name, path in checked.items() if files else ():
+        if name in changes and path not in pasts:
+            continue  # It has no earlier notes.
         data = held.get(name) or _on_disk(path)
-        if (path in pasts or name not in changes) and _NOTE_LINE.search(text := _text(data)):
+        if _NOTE_LINE.search(text := _text(data)):
             imports = tuple((module, files[real]) for module, real in neighbours.of(path, text))
             if imports:
                 pasts[path] = pasts.get(path, Past((data,)))._replace(imports=imports)

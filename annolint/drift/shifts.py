@@ -55,7 +55,8 @@ class Shifts:
             return shift.old in ground.near or is_added_within
         if shift.old is own:
             return False
-        if topic.uses(spell(own)) or topic.vetoes(spell(own)):
+        spelled = spell(own)
+        if topic.uses(spelled) or topic.vetoes(spelled):
             # It is told of the note's own statement, unless the note takes in the neighbours too.
             return shift.old in ground.surroundings and _SEVERAL.search(note.text) is not None
         if shift.old in ground.near or shift.old in ground.users:

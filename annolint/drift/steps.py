@@ -159,7 +159,8 @@ class Version:
         for step in chain(*settings, *modules):
             for name in step.binds if step.form.value else ():
                 steps = found.setdefault(fold(name.removeprefix("self.")), [])
-                steps += [step][: _MOST_DEFINITIONS - len(steps)]
+                if len(steps) < _MOST_DEFINITIONS:
+                    steps.append(step)
         return found
 
     def under(self, note: Note) -> Step | None:

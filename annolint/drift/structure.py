@@ -1,4 +1,4 @@
-"""Edits that change no step: steps that traded places, and parts that came or went."""
+"""Edits that change no step: steps that traded places, and new uses of what a note describes."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from annolint.drift.reliance import BUILDERS
 from annolint.drift.steps import Step
 from annolint.notes.tags import Layer
 from annolint.source.document import Note
+
+_WORKING_KINDS = ("assign", "return", "expr")
 
 
 class Structure:
@@ -57,11 +59,7 @@ class Structure:
             for step in comparison.old.steps[before]:
                 counts.subtract(_read_members(step) if step not in comparison.kept else ())
             for step in comparison.new.steps[after]:
-                if step not in comparison.settled and step.statement.kind in (
-                    "assign",
-                    "return",
-                    "expr",
-                ):
+                if step not in comparison.settled and step.statement.kind in _WORKING_KINDS:
                     counts.update(_read_members(step))
                     users |= dict.fromkeys(_read_members(step), step)
         return {name: step for name, step in users.items() if counts[name] > 0}

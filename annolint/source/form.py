@@ -42,8 +42,9 @@ class Form(NamedTuple):
 
 
 RETURN = (Token("node", "Return"),)
-_ATTRIBUTE = Token("node", "Attribute")
-_END = Token("node", ")")
+CALL = Token("node", "Call")
+ATTRIBUTE = Token("node", "Attribute")
+END = Token("node", ")")
 
 
 def statement_form(syntax: Syntax, sort_keywords: bool = False) -> Form:
@@ -77,7 +78,7 @@ def with_members(value: list[Token], members: list[str]) -> list[Token]:
     """The tokens of `value.a.b`."""
     if len(value) == 1 and value[0].kind == "name":
         return [Token("name", ".".join([value[0].text, *members]))]
-    return [*[_ATTRIBUTE] * len(members), *value, *(Token("member", name) for name in members)]
+    return [*[ATTRIBUTE] * len(members), *value, *(Token("member", name) for name in members)]
 
 
 def _tokens(root: object, binds: bool = False, sort_keywords: bool = False) -> tuple[Token, ...]:
@@ -113,17 +114,17 @@ def _parts(node: cst.CSTNode, binds: bool) -> list[tuple[Any, bool]]:
         parts.append((Token("node", f"{name}={child}" if type(child) is str else name), False))
         opens_binding = name in _BINDING_FIELDS and kind is not cst.AugAssign
         parts.append((child, opens_binding or (binds and kind in _PASSES_BINDING)))
-    return [*parts, (_END, False)]
+    return [*parts, (END, False)]
 
 
 def _plain_parts(node: cst.CSTNode, binds: bool) -> list[Any] | None:
     if isinstance(node, cst.Attribute) and not dotted_name(node):
-        return [_ATTRIBUTE, node.value, Token("member", node.attr.value)]
+        return [ATTRIBUTE, node.value, Token("member", node.attr.value)]
     if name := dotted_name(node):
         is_constant = name in ("True", "False", "None")
         return [Token("literal" if is_constant else "bind" if binds else "name", name)]
     if isinstance(node, cst.Call):
-        return [Token("node", "Call"), node.func, node.args, _END]
+        return [CALL, node.func, node.args, END]
     if isinstance(node, cst.Arg):
         star = Token("operator", node.star) if node.star else None
         return [star, node.keyword and Token("keyword", node.keyword.value), node.value]
@@ -156,7 +157,7 @@ def _string_parts(node: Any) -> list[Any]:
     for is_text, group in groupby(filter(None, pieces), lambda piece: type(piece) is str):
         run = list(group)
         parts += [Token("literal", "".join(run))] if is_text else run
-    return [*parts, _END]
+    return [*parts, END]
 
 
 def _unescape(text: str, prefix: str) -> str:
